@@ -1,0 +1,126 @@
+//! The one rule that gives an alert its key and its window. Every layer takes them from here.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::{AlertName, Labels, Raise, Severity, Subject};
+use crate::{
+    AlertSettings, Period, Result,
+    output::Mask,
+    text::{digest, prose},
+};
+
+const MAX_MESSAGE: usize = 256 * 1024;
+
+pub(crate) fn check_window(what: &str, window: Period) -> Result<Period> {
+    window.within(what, Period::secs(1), Period::days(366))
+}
+
+fn window_of(name: &AlertName, settings: &AlertSettings) -> Period {
+    let is = |other: &str| other.eq_ignore_ascii_case(name.as_str());
+    match settings.windows.iter().find(|(listed, _)| is(listed.as_str())) {
+        Some((_, window)) => *window,
+        None if is("low_credits") => Period::days(1),
+        None => settings.window,
+    }
+}
+
+/// One window: a name and subject at one severity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Slot {
+    pub key: Uuid,
+    pub severity: Severity,
+}
+
+impl Slot {
+    pub fn all(key: Uuid) -> [Self; 3] {
+        [Severity::P1, Severity::P2, Severity::P3].map(|severity| Self { key, severity })
+    }
+
+    pub fn redis_key(self) -> String {
+        format!("alert:{}:{}", self.key.simple(), self.severity)
+    }
+}
+
+/// An alert before any store has decided on it.
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    pub id: Uuid,
+    /// Stands for the name and subject.
+    pub key: Uuid,
+    pub name: AlertName,
+    pub subject: Subject,
+    pub severity: Severity,
+    pub message: String,
+    pub labels: Labels,
+    pub window: Duration,
+    pub started_at: Option<Timestamp>,
+}
+
+impl Draft {
+    pub fn new(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Result<Self> {
+        raise.window.map(|window| check_window("window", window)).transpose()?;
+        prose("message", raise.message.as_deref().unwrap_or_default(), MAX_MESSAGE)?;
+        for text in raise.labels.iter().flat_map(|(name, value)| [name, value]) {
+            prose("label", text, MAX_MESSAGE)?;
+        }
+        Ok(Self::checked(raise, settings, mask))
+    }
+
+    pub(super) fn checked(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Self {
+        let subject = raise.subject.unwrap_or_default();
+        Self {
+            id: Uuid::now_v7(),
+            key: digest(&[raise.name.as_str(), subject.as_str()]),
+            window: raise.window.unwrap_or_else(|| window_of(&raise.name, settings)).0,
+            message: mask.apply(raise.message.as_deref().unwrap_or_default()).into_owned(),
+            name: raise.name,
+            subject,
+            severity: raise.severity,
+            labels: raise.labels,
+            started_at: raise.started_at.map(|start| start.max(Timestamp::UNIX_EPOCH)),
+        }
+    }
+
+    /// What would resolve it.
+    pub(super) fn resolution(&self) -> Self {
+        Self { id: Uuid::now_v7(), message: String::new(), started_at: None, ..self.clone() }
+    }
+
+    /// None for P0, which has no window.
+    pub(super) fn slot(&self) -> Option<Slot> {
+        (self.severity != Severity::P0).then_some(Slot { key: self.key, severity: self.severity })
+    }
+
+    pub(super) fn labels_json(&self) -> Option<String> {
+        (!self.labels.is_empty()).then(|| serde_json::json!(self.labels).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn draft(name: &str, subject: &str) -> Draft {
+        let raise = Raise { subject: subject.parse().ok(), ..Raise::new(name.parse().unwrap()) };
+        Draft::new(raise, &crate::Settings::new("").alerts, &Mask::new(&[]).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn b10_low_credits_has_a_day_and_the_rest_fifteen_minutes() {
+        assert_eq!(draft("low_credits", "acme").window.as_secs(), 86_400);
+        assert_eq!(draft("disk_full", "acme").window.as_secs(), 900);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn keys_are_equal_only_for_the_same_name_and_subject(a in "[a:]{1,2}", b in "[a:]{0,2}", c in "[a:]{1,2}", d in "[a:]{0,2}") {
+            prop_assert_eq!(draft(&a, &b).key == draft(&c, &d).key, (a, b) == (c, d));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Decides on an alert: Redis first, then PostgreSQL, and without PostgreSQL the direct way.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+use super::{
+    RaiseOutcome, ResolveOutcome,
+    direct::Unrecorded,
+    memory::Memory,
+    policy::{Draft, Slot},
+    record::{Recorded, Records},
+};
+use crate::{
+    Code, Error, Result,
+    availability::{StoreError, Stored},
+    batch::{Batcher, column},
+    shared::Shared,
+    window_claim::{BRIEF, Claim, STORE_LIMIT},
+};
+
+/// Long enough for a rival's whole attempt.
+const RIVAL_LIMIT: Duration = Duration::from_secs(14);
+const MAX_COUNTED: usize = 100_000;
+
+/// What the AlertActor works with. It outlives a restart of the actor.
+pub(crate) struct Alerts {
+    pub shared: Arc<Shared>,
+    /// Deliveries in flight.
+    pub sending: TaskTracker,
+    pub(super) memory: Mutex<Memory>,
+    pub(super) unrecorded: Mutex<VecDeque<Unrecorded>>,
+    records: Batcher<Records>,
+    /// Duplicates not yet counted in the database, by the alert that held them back.
+    suppressed: Mutex<HashMap<Uuid, i64>>,
+}
+
+impl Alerts {
+    pub fn new(shared: Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self {
+            records: Batcher::start(Records(shared.clone()), &shared.threads.actors.runtime),
+            sending: TaskTracker::new(),
+            memory: Mutex::default(),
+            unrecorded: Mutex::default(),
+            suppressed: Mutex::default(),
+            shared,
+        })
+    }
+
+    pub(super) async fn raise(self: &Arc<Self>, draft: Arc<Draft>) -> Result<RaiseOutcome> {
+        let began = Instant::now();
+        // Memory only tells whether a Redis claim is worth making before PostgreSQL is asked.
+        let unknown = draft.slot().filter(|slot| self.memory.lock().find(*slot, began) != Claim::Held);
+        let claimed = match unknown {
+            Some(slot) => self.shared.windows.try_claim(&slot.redis_key(), draft.id).await.unwrap_or(false),
+            None => false,
+        };
+        loop {
+            match self.record(&draft).await {
+                Ok(Recorded::Accepted) => {
+                    self.hold(draft.slot(), draft.window, true).await;
+                    return Ok(RaiseOutcome::Accepted { id: draft.id });
+                }
+                Ok(Recorded::Held { by, rest }) => {
+                    self.hold(unknown, rest, claimed).await;
+                    self.count(by, 1);
+                    return Ok(RaiseOutcome::Duplicate);
+                }
+                Ok(Recorded::Raced) | Err(StoreError::Contended) => {}
+                Err(StoreError::Overloaded) => return Err(Error::overloaded()),
+                Err(_) => match Box::pin(self.claim_without_postgres(&draft)).await {
+                    Claim::Won => return Box::pin(self.deliver_directly(draft)).await,
+                    Claim::Held => return Ok(RaiseOutcome::Duplicate),
+                    Claim::Pending => sleep(Duration::from_millis(100)).await,
+                },
+            }
+            if began.elapsed() > RIVAL_LIMIT {
+                return Err(Error::new(
+                    Code::Unavailable,
+                    "Another caller is still sending this alert. Raise it again shortly.",
+                ));
+            }
+        }
+    }
+
+    async fn record(&self, draft: &Arc<Draft>) -> Stored<Recorded> {
+        let postgres = self.shared.db.availability();
+        if postgres.is_silent() {
+            return Err(StoreError::NotSent(String::new()));
+        }
+        timeout(STORE_LIMIT, self.records.call(draft.clone())).await.unwrap_or_else(|_| Err(postgres.timed_out()))
+    }
+
+    async fn claim_without_postgres(&self, draft: &Draft) -> Claim {
+        let Some(slot) = draft.slot() else { return Claim::Won };
+        if let Ok(claim) = self.shared.windows.claim(&slot.redis_key(), draft.id).await {
+            return claim;
+        }
+        let (mut memory, now) = (self.memory.lock(), Instant::now());
+        let claim = memory.find(slot, now);
+        if claim == Claim::Won {
+            memory.set(slot, Claim::Pending, now + BRIEF, now);
+        }
+        claim
+    }
+
+    /// Notes that a window is taken for the `rest` of its time.
+    pub(super) async fn hold(&self, slot: Option<Slot>, rest: Duration, in_redis: bool) {
+        let Some(slot) = slot else { return };
+        let now = Instant::now();
+        self.memory.lock().set(slot, Claim::Held, now + rest, now);
+        if in_redis {
+            self.shared.windows.hold(&slot.redis_key(), rest).await;
+        }
+    }
+
+    /// Needs PostgreSQL: a resolve sent past the outbox could overtake its alert.
+    pub(super) async fn resolve(&self, draft: &Draft) -> Stored<ResolveOutcome> {
+        let Shared { db, routes, windows, .. } = &*self.shared;
+        let outcome = db.one("resolve_alert", &[&routes.json(draft, None)]).await?;
+        if outcome != ResolveOutcome::Outdated {
+            routes.wake();
+            let slots = Slot::all(draft.key);
+            slots.into_iter().for_each(|slot| self.memory.lock().forget(slot));
+            windows.forget(&slots.map(Slot::redis_key)).await;
+        }
+        Ok(outcome)
+    }
+
+    fn count(&self, holder: Uuid, duplicates: i64) {
+        let mut suppressed = self.suppressed.lock();
+        if suppressed.len() < MAX_COUNTED || suppressed.contains_key(&holder) {
+            *suppressed.entry(holder).or_default() += duplicates;
+        }
+    }
+
+    pub async fn store_counts(&self) {
+        let counts: Vec<(Uuid, i64)> = std::mem::take(&mut *self.suppressed.lock()).into_iter().collect();
+        for part in counts.chunks(5000) {
+            let stored =
+                self.shared.db.call("count_suppressed", &[&column(part, |c| c.0), &column(part, |c| c.1)]).await;
+            if let Err(StoreError::NotSent(_) | StoreError::Contended) = stored {
+                part.iter().for_each(|(holder, duplicates)| self.count(*holder, *duplicates));
+            }
+        }
+    }
+}

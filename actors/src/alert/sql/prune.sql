@@ -1,0 +1,37 @@
+-- An alert stays while its window is open.
+CREATE FUNCTION prune_alerts_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    v_old uuid[] := ARRAY(
+        SELECT id FROM (SELECT id, raised_at FROM alerts WHERE id > p_after ORDER BY id LIMIT 1000) step
+        WHERE raised_at < now() - make_interval(secs => p_seconds) ORDER BY id);
+BEGIN
+    WITH pruned AS (
+        DELETE FROM alerts a WHERE id = ANY (v_old) AND (window_until > now()) IS NOT TRUE
+            AND (SELECT true FROM outbox WHERE key = a.key AND alert = a.id LIMIT 1) IS NULL
+        RETURNING id
+    )
+    DELETE FROM deliveries WHERE alert = ANY (ARRAY(SELECT id FROM pruned));
+    RETURN v_old[cardinality(v_old)];
+END $$;
+
+-- An incident outlasts its windows by the retention, so that a late resolve is still announced.
+CREATE FUNCTION prune_incidents_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    v_keys uuid[] := ARRAY(SELECT key FROM incidents WHERE key > p_after ORDER BY key LIMIT 2000);
+BEGIN
+    DELETE FROM incidents WHERE key = ANY (v_keys)
+        AND greatest(raised_at, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds);
+    RETURN v_keys[cardinality(v_keys)];
+END $$;
+
+-- Replicas give up on their own sinks after 24 hours. This ends what is left for a sink that none has.
+CREATE FUNCTION prune_outbox_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    WITH stale AS (
+        DELETE FROM outbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox WHERE due_at < now() - interval '7 days' LIMIT 2000))
+        RETURNING alert, sink, attempts
+    )
+    INSERT INTO deliveries (alert, sink, attempts, error)
+    SELECT alert, sink, attempts, 'No replica took this delivery for 7 days. Was the sink removed?' FROM stale;
+    RETURN CASE WHEN FOUND THEN p_after END;
+END $$;

@@ -1,0 +1,115 @@
+-- Opens each alert's window and queues its deliveries, unless the window is held. For each alert,
+-- in order, gives the alert that held its window, and the seconds left. An alert that is neither
+-- held nor accepted lost a race just now, and is sent again.
+CREATE FUNCTION record_alerts_vX(
+    p_ids uuid[], p_keys uuid[], p_severities smallint[], p_seconds float8[], p_starts timestamptz[],
+    p_names text[], p_subjects text[], p_messages text[], p_labels text[], p_sinks text[], p_floors smallint[],
+    OUT holders uuid[], OUT remaining float8[], OUT accepted uuid[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+    v_restarted boolean;
+BEGIN
+    -- A duplicate takes no lock and writes nothing.
+    SELECT array_agg(i.holder), array_agg(i.rest), bool_or(r.start > i.source_start)
+    INTO holders, remaining, v_restarted
+    FROM unnest(p_keys, p_severities, p_starts) r (key, severity, start)
+    LEFT JOIN LATERAL (
+        SELECT held_by[r.severity] AS holder, date_part('epoch', until[r.severity] - now()) AS rest,
+            coalesce(source_start, '-infinity') AS source_start
+        FROM incidents WHERE key = r.key AND until[r.severity] > now() LIMIT 1) i ON true;
+    accepted := '{}';
+
+    IF v_restarted THEN
+        UPDATE incidents SET source_start = greatest(source_start,
+            (SELECT max(start) FROM unnest(p_keys, p_starts) r (key, start) WHERE r.key = incidents.key))
+        WHERE key = ANY (p_keys);
+    END IF;
+    IF array_position(holders, NULL) IS NULL THEN
+        RETURN;
+    END IF;
+
+    WITH asked AS (
+        SELECT *, CASE WHEN severity > 0 THEN now() + make_interval(secs => seconds) END AS until
+        FROM unnest(p_ids, p_keys, p_severities, p_seconds, p_starts, p_names, p_subjects, p_messages, p_labels, holders)
+            r (id, key, severity, seconds, start, name, subject, message, labels, holder)
+        WHERE holder IS NULL
+    ), won AS (
+        -- The claim. P0 has no window, so it always wins.
+        INSERT INTO incidents AS i (key, raised_at, source_start, worst, until, held_by)
+        SELECT DISTINCT ON (key) key, now(), start, severity,
+            array_fill(until, '{1}', ARRAY[severity]), array_fill(id, '{1}', ARRAY[severity])
+        FROM asked ORDER BY key, severity
+        ON CONFLICT (key) DO UPDATE
+        SET raised_at = now(), source_start = greatest(i.source_start, excluded.source_start),
+            worst = least(i.worst, excluded.worst),
+            until[excluded.worst] = excluded.until[excluded.worst],
+            held_by[excluded.worst] = excluded.held_by[excluded.worst]
+        WHERE (i.until[excluded.worst] > now()) IS NOT TRUE
+        RETURNING held_by
+    ), raised AS (
+        INSERT INTO alerts (id, key, raised_at, window_until, severity, status, name, subject, message, labels)
+        SELECT id, key, now(), until, severity, 'firing', name, subject, message, labels::jsonb FROM asked
+        WHERE id IN (SELECT unnest(held_by) FROM won) OR severity = 0
+        RETURNING id, key, severity
+    ), queued AS (
+        INSERT INTO outbox (key, alert, severity, resolves, sink)
+        SELECT a.key, a.id, a.severity, false, s.sink
+        FROM raised a, unnest(p_sinks, p_floors) s (sink, floor) WHERE a.severity <= s.floor
+    )
+    SELECT ARRAY(SELECT id FROM raised) INTO accepted;
+END $$;
+
+-- Records one alert that comes as JSON, with its own list of sinks.
+CREATE FUNCTION record_notice_vX(p jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT accepted <> '{}'
+        FROM jsonb_to_record(p) n (id uuid, key uuid, severity smallint, seconds float8, start timestamptz, name text,
+                                   subject text, message text, labels text, sinks text[], floors smallint[]),
+            record_alerts_vX(ARRAY[n.id], ARRAY[n.key], ARRAY[n.severity], ARRAY[n.seconds], ARRAY[n.start], ARRAY[n.name],
+                             ARRAY[n.subject], ARRAY[n.message], ARRAY[n.labels], n.sinks, n.floors));
+END $$;
+
+-- Records those of the notices that are about something that did happen.
+CREATE FUNCTION record_notices_vX(p_notices jsonb, p_happened uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM record_notice_vX(n) FROM jsonb_array_elements(p_notices) n WHERE (n ->> 'about')::uuid = ANY (p_happened);
+END $$;
+
+-- Puts an alert on record that p_delivered received p_age seconds ago, while PostgreSQL was away.
+-- Tells whether it has been resolved since.
+CREATE FUNCTION record_delivered_vX(p jsonb, p_delivered text[], p_age float8) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    v_id uuid := p ->> 'id';
+    v_key uuid := p ->> 'key';
+    v_raised timestamptz := now() - make_interval(secs => p_age);
+    v_before incidents;
+    v_resolved boolean;
+BEGIN
+    SELECT * INTO v_before FROM incidents WHERE key = v_key FOR UPDATE;
+    v_resolved := (v_before.resolved_at > v_raised) IS TRUE;
+    IF NOT EXISTS (SELECT FROM alerts WHERE id = v_id) THEN
+        IF v_resolved AND v_before.worst IS NOT NULL THEN
+            RETURN to_json(false);
+        END IF;
+        PERFORM record_notice_vX(p);
+        UPDATE alerts SET raised_at = v_raised WHERE id = v_id;
+    ELSE
+        v_resolved := false;
+    END IF;
+    -- Where it overtook an older resolve, it is sent again, so that the sink ends up right.
+    WITH done AS (
+        DELETE FROM outbox o WHERE key = v_key AND alert = v_id AND sink = ANY (p_delivered)
+            AND NOT EXISTS (SELECT FROM outbox WHERE key = v_key AND sink = o.sink AND resolves AND turn < o.turn)
+            AND NOT EXISTS (SELECT FROM deliveries
+                            WHERE alert = v_before.resolved_by AND sink = o.sink AND finished_at > v_raised AND NOT v_resolved)
+        RETURNING sink
+    )
+    INSERT INTO deliveries (alert, sink, attempts, finished_at) SELECT v_id, sink, 1, v_raised FROM done;
+    RETURN to_json(v_resolved);
+END $$;
+
+CREATE FUNCTION count_suppressed_vX(p_ids uuid[], p_counts bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE alerts a SET suppressed = a.suppressed + r.count
+    FROM (SELECT * FROM unnest(p_ids, p_counts) r (id, count) ORDER BY id) r WHERE a.id = r.id;
+END $$;

@@ -1,0 +1,149 @@
+//! Calls that arrive while a statement is in flight share the next one.
+//!
+//! There is no timer, so a lone call waits for nothing. A batch that the store rolls back is
+//! split, so that one bad row does not fail its neighbours.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::{
+    runtime::Handle,
+    sync::{Semaphore, mpsc, oneshot},
+};
+
+use crate::availability::{StoreError, Stored};
+
+const QUEUE: usize = 65_536;
+const BATCH_WEIGHT: usize = 256;
+/// Past this wait the caller has been answered, and must not be surprised by a late write.
+const STALE: Duration = Duration::from_secs(4);
+
+/// A statement that serves many items at once.
+pub(crate) trait Batch: Send + Sync + 'static {
+    type Item: Send + Sync + 'static;
+    type Reply: Send + 'static;
+    /// Statements in flight at once.
+    const LANES: usize = 1;
+
+    /// How many ordinary items this one counts for.
+    fn weight(_: &Self::Item) -> usize {
+        1
+    }
+
+    /// Gives one reply for each item, in order.
+    fn run(&self, items: &[Self::Item]) -> impl Future<Output = Stored<Vec<Self::Reply>>> + Send;
+}
+
+type Answer<B> = oneshot::Sender<Stored<<B as Batch>::Reply>>;
+
+struct Call<B: Batch> {
+    item: B::Item,
+    answer: Answer<B>,
+    queued: Instant,
+}
+
+pub(crate) struct Batcher<B: Batch>(mpsc::Sender<Call<B>>);
+
+impl<B: Batch> Batcher<B> {
+    pub fn start(batch: B, runtime: &Handle) -> Self {
+        let (sender, receiver) = mpsc::channel(QUEUE);
+        runtime.spawn(collect(Arc::new(batch), receiver));
+        Self(sender)
+    }
+
+    /// Queues the item at once; it runs even if the future is dropped.
+    pub fn call(&self, item: B::Item) -> impl Future<Output = Stored<B::Reply>> + use<B> {
+        let (answer, reply) = oneshot::channel();
+        let sent = self.0.try_send(Call { item, answer, queued: Instant::now() }).is_ok();
+        async move {
+            if !sent {
+                return Err(StoreError::Overloaded);
+            }
+            reply.await.unwrap_or_else(|_| Err(StoreError::Unknown("the call was interrupted".into())))
+        }
+    }
+}
+
+async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
+    let lanes = Arc::new(Semaphore::new(B::LANES));
+    while let Some(first) = calls.recv().await {
+        let Ok(lane) = lanes.clone().acquire_owned().await else { return };
+        let (mut items, mut answers, mut weight) = (Vec::new(), Vec::new(), 0);
+        let now = Instant::now();
+        for call in std::iter::once(first).chain(std::iter::from_fn(|| calls.try_recv().ok())) {
+            if now.saturating_duration_since(call.queued) > STALE {
+                let _ = call.answer.send(Err(StoreError::NotSent("the store is too slow".into())));
+                continue;
+            }
+            weight += B::weight(&call.item);
+            items.push(call.item);
+            answers.push(call.answer);
+            if weight >= BATCH_WEIGHT {
+                break;
+            }
+        }
+        if items.is_empty() {
+            continue;
+        }
+        let batch = batch.clone();
+        tokio::spawn(async move {
+            let _ = AssertUnwindSafe(serve(&*batch, &items, answers)).catch_unwind().await;
+            drop(lane);
+        });
+    }
+}
+
+fn serve<'a, B: Batch>(batch: &'a B, items: &'a [B::Item], mut answers: Vec<Answer<B>>) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        match batch.run(items).await {
+            Ok(replies) => answers.into_iter().zip(replies).for_each(|(answer, reply)| drop(answer.send(Ok(reply)))),
+            Err(StoreError::Contended | StoreError::Refused(_)) if items.len() > 1 => {
+                let (left, right) = items.split_at(items.len() / 2);
+                let right_answers = answers.split_off(left.len());
+                tokio::join!(serve(batch, left, answers), serve(batch, right, right_answers));
+            }
+            Err(error) => answers.into_iter().for_each(|answer| drop(answer.send(Err(error.clone())))),
+        }
+    })
+}
+
+/// One field of every item, to be sent as an array.
+pub(crate) fn column<'a, I, T>(items: &'a [I], field: impl FnMut(&'a I) -> T) -> Vec<T> {
+    items.iter().map(field).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    struct Doubler(Arc<parking_lot::Mutex<Vec<usize>>>);
+
+    impl Batch for Doubler {
+        type Item = u32;
+        type Reply = u32;
+        async fn run(&self, items: &[u32]) -> Stored<Vec<u32>> {
+            self.0.lock().push(items.len());
+            if items.contains(&13) {
+                return Err(StoreError::Refused("unlucky".into()));
+            }
+            Ok(items.iter().map(|item| item * 2).collect())
+        }
+    }
+
+    #[tokio::test]
+    async fn waiting_calls_share_a_statement_and_a_bad_row_fails_alone() {
+        let sizes = Arc::new(parking_lot::Mutex::new(Vec::new()));
+        let batcher = Batcher::start(Doubler(sizes.clone()), &Handle::current());
+        let replies = join_all((0..40).map(|item| batcher.call(item))).await;
+        for (item, reply) in (0..).zip(replies) {
+            assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
+        }
+        assert_eq!(sizes.lock()[0], 40);
+    }
+}

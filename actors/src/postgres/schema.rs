@@ -1,0 +1,82 @@
+//! Brings a namespace up to date: the tables by migration, and this build's routines.
+//!
+//! Every statement is a routine, so PostgreSQL keeps its plan even behind a transaction pooler.
+//! In the sources their names end in `_vX`, which becomes a digest of them all: in a rolling
+//! upgrade each replica runs exactly the SQL that it was built with.
+
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+/// Append only. A migration must leave the previous release's routines working.
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1_leases.sql"),
+    include_str!("migrations/2_publishing.sql"),
+    include_str!("migrations/3_alerts.sql"),
+    include_str!("migrations/4_jobs.sql"),
+];
+
+/// Plans are cached, and one that was made while a table was empty must still use its index.
+const ROUTINE_SETTINGS: &str = "SET search_path FROM CURRENT SET lock_timeout = ''2s'' SET jit = off \
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off \
+    SET enable_hashjoin = off SET enable_mergejoin = off";
+
+/// Names the `.sql` files that stand in `sql/` beside the calling module.
+macro_rules! routines {
+    ($($name:literal),* $(,)?) => { &[$(include_str!(concat!("sql/", $name, ".sql"))),*] };
+}
+pub(crate) use routines;
+
+pub(super) struct Schema {
+    pub namespace: String,
+    /// What `_vX` stands for.
+    pub suffix: String,
+    routines: String,
+}
+
+impl Schema {
+    pub fn new(namespace: &str, routines: &[&[&str]]) -> Self {
+        let routines = routines.concat().concat();
+        let digest = Sha256::new().chain_update(&routines).chain_update(ROUTINE_SETTINGS).finalize();
+        let suffix = format!("_{}", hex::encode(&digest[..4]));
+        Self { namespace: namespace.to_owned(), routines: routines.replace("_vX", &suffix), suffix }
+    }
+
+    /// One transaction under an advisory lock, so that any number of replicas can run it at once.
+    pub fn script(&self) -> String {
+        let Self { namespace, suffix, routines } = self;
+        let mut steps = String::new();
+        for (version, migration) in (1..).zip(MIGRATIONS) {
+            let _ = write!(
+                steps,
+                "IF NOT EXISTS (SELECT FROM migrations WHERE version = {version}) THEN
+                    EXECUTE $step${migration}$step$;
+                    INSERT INTO migrations VALUES ({version});
+                END IF;"
+            );
+        }
+        format!(
+            r#"SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            SET LOCAL search_path = "{namespace}";
+            SELECT pg_advisory_xact_lock(hashtextextended('soloist {namespace}', 0));
+            DO $setup$
+            DECLARE routine regprocedure;
+            BEGIN
+                IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{namespace}') THEN
+                    CREATE SCHEMA "{namespace}";
+                END IF;
+                CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY, applied_at timestamptz DEFAULT now());
+                {steps}
+                IF NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'send_hints{suffix}'
+                               AND pronamespace = '"{namespace}"'::regnamespace) THEN
+                    EXECUTE $routines${routines}$routines$;
+                    FOR routine IN SELECT oid FROM pg_proc WHERE right(proname, 9) = '{suffix}'
+                        AND pronamespace = '"{namespace}"'::regnamespace AND provolatile <> 'i'
+                    LOOP
+                        EXECUTE format('ALTER FUNCTION %s {ROUTINE_SETTINGS}', routine);
+                    END LOOP;
+                END IF;
+            END $setup$"#
+        )
+    }
+}

@@ -1,0 +1,63 @@
+CREATE FUNCTION get_apps_vX(p_ids text[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen,
+        'live', (SELECT to_json(d) FROM deployments d WHERE d.id = a.live),
+        'running', (SELECT to_json(d) FROM deployments d WHERE d.id = a.holder),
+        'queued', (SELECT to_json(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
+    FROM apps a WHERE a.id = ANY (p_ids) ORDER BY a.id;
+END $$;
+
+-- Apps that fit a LIKE pattern, and whose id starts with p_search or whose slug equals it.
+-- p_stems holds each pattern's literal start, so that each is one range of the index.
+CREATE FUNCTION list_apps_vX(p_after text, p_search text, p_patterns text[], p_stems text[], p_rows bigint)
+RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT get_apps_vX(ARRAY(
+        SELECT found.id FROM unnest(p_patterns, p_stems) p (pattern, stem), LATERAL (
+            SELECT id FROM apps
+            WHERE id > p_after AND id >= p_search AND id < p_search || '~' AND id >= p.stem AND id < p.stem || '~'
+                AND id LIKE p.pattern
+            ORDER BY id LIMIT p_rows) found
+        UNION SELECT app FROM slugs WHERE slug = lower(p_search) AND app > p_after AND app LIKE ANY (p_patterns)
+        ORDER BY 1 LIMIT p_rows));
+END $$;
+
+-- Null when the app is unknown.
+CREATE FUNCTION history_vX(p_app text, p_before timestamptz, p_rows bigint) RETURNS json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT to_json(ARRAY(
+        SELECT d FROM deployments d WHERE d.app = p_app AND d.created_at < coalesce(p_before, 'infinity')
+        ORDER BY d.created_at DESC LIMIT p_rows)) FROM apps WHERE id = p_app);
+END $$;
+
+CREATE FUNCTION rollback_target_vX(p_app text, p_to uuid) RETURNS SETOF json LANGUAGE sql AS $$
+    SELECT json_build_object('target', (
+        SELECT d FROM deployments d WHERE d.id = coalesce(p_to, a.previous) AND d.app = a.id AND d.status = 'succeeded'))
+    FROM apps a WHERE a.id = p_app
+$$;
+
+-- A null p_by unfreezes.
+CREATE FUNCTION freeze_vX(p_app text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE sql AS $$
+    UPDATE apps SET frozen = CASE WHEN p_by IS NOT NULL THEN jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) END
+    WHERE id = p_app;
+    SELECT get_apps_vX(ARRAY[p_app]);
+$$;
+
+-- Gives the app as it was. One that is held or frozen stays.
+CREATE FUNCTION delete_app_vX(p_app text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+DECLARE
+    v_slug text;
+BEGIN
+    PERFORM FROM apps WHERE id = p_app FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT get_apps_vX(ARRAY[p_app]);
+    DELETE FROM apps WHERE id = p_app AND holder IS NULL AND frozen IS NULL RETURNING slug INTO v_slug;
+    IF FOUND THEN
+        DELETE FROM slugs WHERE slug = v_slug;
+        DELETE FROM idempotency_keys WHERE app = p_app;
+        DELETE FROM deployments WHERE app = p_app;
+    END IF;
+END $$;

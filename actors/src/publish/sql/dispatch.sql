@@ -1,0 +1,70 @@
+-- A remote build is never given up for dead: its orchestrator knows how it ended.
+CREATE FUNCTION orphans_vX(p_replica uuid) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    v_present uuid[] := p_replica || ARRAY(SELECT id FROM replicas WHERE is_present_vX(seen_at, now()));
+BEGIN
+    RETURN QUERY SELECT id FROM leases
+    WHERE kind = 'remote' AND (expires_at <= now() OR replica IS NULL OR replica <> ALL (v_present));
+END $$;
+
+CREATE FUNCTION survey_vX(p_replica uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_build_object(
+        'waiting', someone_waits_vX(),
+        'orphans', EXISTS (SELECT FROM orphans_vX(p_replica)),
+        'cancels', ARRAY(SELECT id FROM leases WHERE cancel AND replica = p_replica),
+        'dead', ARRAY(SELECT json_build_object('id', id, 'token', token,
+                          'app', (SELECT app FROM deployments WHERE id = l.id))
+                      FROM leases l WHERE kind = 'build' AND expires_at <= now() LIMIT 1000));
+END $$;
+
+CREATE FUNCTION grants_vX(p_ids uuid[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT json_build_object('deployment', d, 'seconds', extract(epoch FROM now() - d.started_at))
+    FROM deployments d WHERE d.id = ANY (p_ids) ORDER BY d.created_at;
+END $$;
+
+-- Starts the oldest waiting deployments.
+CREATE FUNCTION start_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint)
+RETURNS SETOF json LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[];
+BEGIN
+    v_ids := ARRAY(
+        SELECT d.id
+        FROM (SELECT id, app FROM deployments WHERE status = 'queued' ORDER BY created_at) d,
+            LATERAL (SELECT FROM apps WHERE id = d.app AND holder = d.id AND frozen IS NULL FOR UPDATE SKIP LOCKED) a
+        LIMIT p_most);
+    WITH started AS (
+        UPDATE deployments
+        SET status = 'building', started_at = clock_timestamp(), replica = p_replica, fence = nextval('fences')
+        WHERE id = ANY (v_ids) AND started_at IS NULL AND finished_at IS NULL
+        RETURNING id
+    ), leased AS (
+        INSERT INTO leases (id, token, replica, kind, expires_at)
+        SELECT id, p_token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM started
+    )
+    SELECT ARRAY(SELECT id FROM started) INTO v_ids;
+    RETURN QUERY SELECT * FROM grants_vX(v_ids);
+END $$;
+
+-- Takes over remote builds whose replica is gone.
+CREATE FUNCTION adopt_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint)
+RETURNS SETOF json LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[] := ARRAY(SELECT orphans_vX(p_replica) LIMIT p_most);
+BEGIN
+    v_ids := ARRAY(SELECT id FROM leases WHERE id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
+    -- Look again, now that they are locked: a rival may have been first.
+    v_ids := ARRAY(SELECT id FROM orphans_vX(p_replica) id WHERE id = ANY (v_ids));
+    UPDATE leases SET token = p_token, replica = p_replica, kind = p_kind,
+        expires_at = now() + make_interval(secs => p_seconds)
+    WHERE id = ANY (v_ids);
+    UPDATE deployments SET replica = p_replica WHERE id = ANY (v_ids);
+    RETURN QUERY SELECT * FROM grants_vX(v_ids);
+END $$;
+
+-- What a call whose reply was lost has granted.
+CREATE FUNCTION granted_to_vX(p_token uuid) RETURNS SETOF json LANGUAGE sql AS $$
+    SELECT grants_vX(ARRAY(SELECT id FROM leases WHERE token = p_token AND expires_at > now()))
+$$;
