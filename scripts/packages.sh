@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs the Debian packages that are missing.
+
+# Each argument is PACKAGE:PROOF, where PROOF is a command or a path pattern that the package provides.
+need() {
+    local missing=() pair sudo=()
+    for pair in "$@"; do
+        command -v "${pair#*:}" >/dev/null || compgen -G "${pair#*:}" >/dev/null || missing+=("${pair%%:*}")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    if ! command -v apt-get >/dev/null || ! command -v "${sudo[0]:-apt-get}" >/dev/null; then
+        echo "Install these packages, then run this again: ${missing[*]}" >&2
+        exit 1
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_to_run() {
+    if ! command -v cargo >/dev/null; then
+        echo "Install Rust 1.95 or later (https://rustup.rs), then run this again." >&2
+        exit 1
+    fi
+    need build-essential:cc
+    command -v initdb >/dev/null || need 'postgresql:/usr/lib/postgresql/*/bin/initdb'
+}
+
+# Python tools live in the build folder. Each argument is a pinned requirement.
+need_python() {
+    local venv=${CARGO_TARGET_DIR:-$PWD/target}/python
+    need python3:python3
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:/nonexistent
+    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    export PATH=$venv/bin:$PATH
+}

@@ -1,0 +1,156 @@
+//! Calls the server, and rides out a restart.
+
+use std::{
+    cell::Cell,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+use reqwest::{Client, Method, RequestBuilder, Response, header::AUTHORIZATION};
+use serde::{Serialize, de::DeserializeOwned};
+use soloist_actors::{Code, Health, Page, Paging};
+
+use super::{TRY_LATER, show};
+use crate::{config::Address, drivers::client, http::Problem};
+
+/// Longer than any wait that is asked of the server, and than a stream's keep-alive.
+const SILENCE_LIMIT: Duration = Duration::from_secs(45);
+const PATIENCE: Duration = Duration::from_secs(20);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(300);
+
+pub struct Api {
+    pub json: bool,
+    address: Address,
+    client: Client,
+    /// Until the server has been reached once, a refused connection is more likely a wrong address.
+    reached: Cell<bool>,
+}
+
+impl Api {
+    pub fn new(url: &str, token: Option<&str>, json: bool) -> Result<Self> {
+        let address = Address::parse(url).map_err(|error| anyhow!("SOLOIST_URL: {error}"))?;
+        let mut builder = client::builder(&address).read_timeout(SILENCE_LIMIT);
+        if let Some(token) = token.map(str::trim).filter(|token| !token.is_empty()) {
+            builder = builder.default_headers(client::secret_header(AUTHORIZATION, &format!("Bearer {token}"))?);
+        }
+        Ok(Self { json, address, client: builder.build()?, reached: Cell::new(false) })
+    }
+
+    /// A request for a path under `/v1`.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.client.request(method, self.address.join(&[&["v1"], path].concat()))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        self.call(self.request(Method::GET, path)).await
+    }
+
+    pub async fn write<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: &impl Serialize) -> Result<T> {
+        self.call(self.request(method, path).json(body)).await
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let reply = self.send(request).await?.json().await;
+        reply.map_err(|error| anyhow!("The reply is not Soloist's: {}. Check SOLOIST_URL.", client::describe(error)))
+    }
+
+    /// Up to `limit` items of a list, over as many pages as that takes.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: &impl Serialize,
+        limit: u32,
+    ) -> Result<Page<T>> {
+        let mut all: Page<T> = Vec::new().into();
+        loop {
+            let paging = Paging { cursor: all.next.take(), limit: Some((limit - all.items.len() as u32).min(1000)) };
+            let page: Page<T> = self.call(self.request(Method::GET, path).query(filter).query(&paging)).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+            if all.next.is_none() || all.items.len() >= limit as usize {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Repeats the request for a while if the server is unavailable. A refusal comes as a [`Problem`].
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let began = Instant::now();
+        loop {
+            let problem =
+                match self.attempt(request.try_clone().ok_or_else(|| anyhow!("The request cannot be made."))?).await {
+                    Ok(response) => return Ok(response),
+                    Err(problem) => problem,
+                };
+            if problem.status != 503 || !self.reached.get() || began.elapsed() > PATIENCE {
+                return Err(problem.into());
+            }
+            tokio::time::sleep(RETRY_PAUSE.mul_f64(1.0 + 2.0 * fastrand::f64())).await;
+        }
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Result<Response, Problem> {
+        let result = request.send().await;
+        self.reached.set(self.reached.get() || !result.as_ref().is_err_and(reqwest::Error::is_connect));
+        let response = result.map_err(|error| self.unreachable(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(response.json().await.unwrap_or_else(|_| {
+            let code = if status.is_server_error() { Code::Unavailable } else { Code::InvalidRequest };
+            Problem::new(
+                code,
+                format!("Something other than Soloist answered {status}. Check SOLOIST_URL and the proxy."),
+            )
+        }))
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Problem {
+        let (origin, cause) = (self.address.0.origin().ascii_serialization(), client::describe(error));
+        let cause = cause.rsplit(": ").next().unwrap_or_default();
+        Problem::new(
+            Code::Unavailable,
+            format!("Cannot reach {origin}: {cause}. Start `soloist serve`, or set SOLOIST_URL."),
+        )
+    }
+
+    pub async fn ready(&self) -> Result<ExitCode> {
+        let response =
+            self.client.get(self.address.join(&["readyz"])).send().await.map_err(|error| self.unreachable(error))?;
+        let health: Health = response.json().await.map_err(|error| self.unreachable(error))?;
+        self.print(&health, |health| if health.ready { "ready" } else { "not ready" }.into())?;
+        Ok(ExitCode::from(if health.ready { 0 } else { TRY_LATER }))
+    }
+
+    /// Prints a result, as JSON if that was asked for.
+    pub fn print<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<ExitCode> {
+        if self.json { show::json(value) } else { show::line(text(value)) }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn print_table<T: Serialize, const N: usize>(
+        &self,
+        page: &Page<T>,
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<ExitCode> {
+        let code = self.print(page, |page| show::table(header, page.items.iter().map(row)))?;
+        if page.next.is_some() && !self.json {
+            show::note("There are more. Raise --limit to see them.");
+        }
+        Ok(code)
+    }
+}
+
+/// How much of a list to print.
+#[derive(clap::Args)]
+pub struct Limit {
+    /// The most rows to print
+    #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+}
+
+/// No query beyond the paging.
+pub const ALL: [(&str, &str); 0] = [];

@@ -1,0 +1,49 @@
+//! The `[[tokens]]` entries.
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use soloist_actors::{AppPattern, Name};
+use utoipa::ToSchema;
+
+use super::{Secret, values::choice};
+
+const SHORTEST_SECRET: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Read,
+    Publish,
+    Alert,
+    Admin,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Token {
+    pub name: Name,
+    pub secret: Secret,
+    #[serde(deserialize_with = "choice")]
+    pub role: Role,
+    pub apps: Option<Vec<AppPattern>>,
+}
+
+pub(super) fn check(tokens: &[Token]) -> Result<()> {
+    for (at, Token { name, secret, role, apps }) in tokens.iter().enumerate() {
+        let secret = secret.expose();
+        ensure!(
+            secret.len() >= SHORTEST_SECRET && secret.bytes().all(|byte| byte.is_ascii_graphic()),
+            "tokens[{at}].secret: use {SHORTEST_SECRET} or more ASCII characters with no spaces. `openssl rand -hex 24` makes one."
+        );
+        ensure!(
+            !tokens[..at].iter().any(|other| other.name == *name || other.secret.expose() == secret),
+            "tokens[{at}]: {name} has the name or the secret of an earlier token. Give each token its own."
+        );
+        ensure!(
+            apps.as_ref().is_none_or(|apps| !apps.is_empty() && *role != Role::Alert),
+            "tokens[{at}].apps: list at least one pattern, for the role read, publish or admin. Or remove the key."
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! The watchdog process. Its standard input is a socket to its replica, and its output is the command's.
+
+use std::{
+    io,
+    os::{fd::AsFd, unix::process::CommandExt},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use nix::{
+    errno::Errno,
+    sys::{
+        prctl,
+        signal::{Signal, killpg},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    time::{ClockId, clock_gettime},
+    unistd::Pid,
+};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    net::{UnixStream, unix::OwnedReadHalf},
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep},
+};
+
+/// How often a group that is on its way out is checked.
+const CHECK: Duration = Duration::from_millis(10);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Order {
+    /// A point on the machine's monotonic clock, so that an order that was held up gains no time.
+    Until(Duration),
+    Stop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Started(i32),
+    /// The whole group is gone.
+    Ended(Exit),
+}
+
+/// How a command ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(String),
+    /// It was told to stop, and did not succeed.
+    Stopped,
+    NotStarted(String),
+    Expired,
+    WatchdogLost,
+}
+
+impl Order {
+    pub fn until(deadline: Instant) -> Self {
+        // In this order, a freeze between the two readings makes the deadline earlier, never later.
+        let clock = monotonic();
+        Self::Until(clock + deadline.saturating_duration_since(Instant::now()))
+    }
+}
+
+fn monotonic() -> Duration {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).expect("Linux has a monotonic clock")
+}
+
+pub(super) fn line(message: &impl Serialize) -> String {
+    format!("{}\n", serde_json::json!(message))
+}
+
+async fn next_order(orders: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Order> {
+    serde_json::from_str(&orders.next_line().await.ok()??).ok()
+}
+
+pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
+    // Under another name, `pkill soloist` does not take the watchdogs along with their replica.
+    prctl::set_name(c"build-watchdog")?;
+    // Orphans of the group come here to be reaped, or it would never count as gone.
+    prctl::set_child_subreaper(true)?;
+    let _unheeded = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    let children = signal(SignalKind::child())?;
+    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.set_nonblocking(true)?;
+    let (orders, mut reports) = UnixStream::from_std(socket)?.into_split();
+    let mut orders = BufReader::new(orders).lines();
+
+    let exit = match next_order(&mut orders).await {
+        Some(Order::Until(deadline)) if deadline > monotonic() => match spawn(command) {
+            Ok(group) => {
+                let _ = reports.write_all(line(&Report::Started(group.as_raw())).as_bytes()).await;
+                Group { id: group, deadline, grace, kill_at: None, exit: None }.watch(orders, children).await
+            }
+            Err(error) => Exit::NotStarted(error.to_string()),
+        },
+        _ => Exit::Expired,
+    };
+    let _ = reports.write_all(line(&Report::Ended(exit)).as_bytes()).await;
+    Ok(())
+}
+
+fn spawn(command: &[String]) -> io::Result<Pid> {
+    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).process_group(0);
+    // SAFETY: prctl is async-signal-safe, and the closure allocates nothing.
+    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+    Ok(Pid::from_raw(command.spawn()?.id() as i32))
+}
+
+struct Group {
+    id: Pid,
+    deadline: Duration,
+    grace: Duration,
+    /// Set once SIGTERM was sent.
+    kill_at: Option<Duration>,
+    /// How the leader ended.
+    exit: Option<Exit>,
+}
+
+impl Group {
+    async fn watch(
+        mut self,
+        mut orders: Lines<BufReader<OwnedReadHalf>>,
+        mut children: tokio::signal::unix::Signal,
+    ) -> Exit {
+        let (mut replica_lives, mut interrupted) = (true, None);
+        loop {
+            self.reap();
+            if let Some(exit) = self.exit.clone() {
+                if killpg(self.id, None) == Err(Errno::ESRCH) {
+                    return interrupted.filter(|_| exit != Exit::Code(0)).unwrap_or(exit);
+                }
+                self.terminate();
+            }
+            let left = self.kill_at.unwrap_or(Duration::MAX).min(self.deadline).saturating_sub(monotonic());
+            if left.is_zero() {
+                let _ = killpg(self.id, Signal::SIGKILL);
+                interrupted = interrupted.or(self.exit.is_none().then_some(Exit::Expired));
+            }
+            tokio::select! {
+                order = next_order(&mut orders), if replica_lives => match order {
+                    Some(Order::Until(deadline)) => self.deadline = deadline,
+                    Some(Order::Stop) => {
+                        interrupted = interrupted.or(self.exit.is_none().then_some(Exit::Stopped));
+                        self.terminate();
+                    }
+                    None => (replica_lives, self.deadline) = (false, Duration::ZERO),
+                },
+                _ = children.recv() => {}
+                () = sleep(if left.is_zero() || self.kill_at.is_some() { CHECK } else { left }) => {}
+            }
+        }
+    }
+
+    fn terminate(&mut self) {
+        if self.kill_at.is_none() {
+            self.kill_at = Some(monotonic() + self.grace);
+            let _ = killpg(self.id, Signal::SIGTERM);
+            let _ = killpg(self.id, Signal::SIGCONT);
+        }
+    }
+
+    fn reap(&mut self) {
+        loop {
+            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(id, code)) if id == self.id => self.exit = Some(Exit::Code(code)),
+                Ok(WaitStatus::Signaled(id, signal, _)) if id == self.id => {
+                    self.exit = Some(Exit::Signal(signal.to_string()))
+                }
+                Ok(WaitStatus::StillAlive) | Err(_) => return,
+                Ok(_) => {}
+            }
+        }
+    }
+}

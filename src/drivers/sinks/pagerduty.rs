@@ -1,0 +1,67 @@
+//! PagerDuty's Events API v2.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use soloist_actors::{AlertStatus, Notification, Severity, Sink, SinkError, shorten};
+
+use super::Endpoint;
+use crate::config::{Address, Secret};
+
+const SEVERITIES: [(Severity, &str); 4] =
+    [(Severity::P0, "critical"), (Severity::P1, "error"), (Severity::P2, "warning"), (Severity::P3, "info")];
+
+pub struct PagerDuty {
+    endpoint: Endpoint,
+    routing_key: Secret,
+}
+
+impl PagerDuty {
+    pub fn new(address: Address, routing_key: Secret) -> Result<Self> {
+        ensure!(
+            routing_key.expose().len() == 32,
+            "routing_key must have 32 characters. Copy the service's integration key."
+        );
+        Ok(Self { endpoint: Endpoint::new(address)?, routing_key })
+    }
+
+    /// Each severity has a key of its own: under one key an escalation would join the open alert and page nobody.
+    async fn send(
+        &self,
+        notification: &Notification,
+        severity: Severity,
+        mut event: Value,
+    ) -> Result<String, SinkError> {
+        event["routing_key"] = self.routing_key.expose().into();
+        event["dedup_key"] = format!("soloist-{}-{severity}", notification.key).into();
+        self.endpoint.post(|request| request.json(&event)).await
+    }
+}
+
+#[async_trait]
+impl Sink for PagerDuty {
+    async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
+        let Notification { name, subject, severity, message, labels, raised_at, .. } = notification;
+        if notification.status == AlertStatus::Resolved {
+            // A resolve bears the gravest severity that was raised. PagerDuty drops those for unknown keys.
+            let mut answer = String::new();
+            for (raised, _) in SEVERITIES.into_iter().filter(|(raised, _)| raised >= severity) {
+                answer = self.send(notification, raised, json!({ "event_action": "resolve" })).await?;
+            }
+            return Ok(answer);
+        }
+        let payload = json!({
+            "summary": shorten(&notification.title(), 1024),
+            "source": shorten(if subject.as_str().is_empty() { "soloist" } else { subject.as_str() }, 255),
+            "severity": SEVERITIES[*severity as usize].1,
+            "timestamp": raised_at,
+            "class": name,
+            "custom_details": { "message": shorten(message, 64 * 1024), "labels": labels },
+        });
+        self.send(notification, *severity, json!({ "event_action": "trigger", "payload": payload })).await
+    }
+
+    fn concurrency(&self) -> usize {
+        2
+    }
+}

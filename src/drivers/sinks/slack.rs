@@ -1,0 +1,38 @@
+//! Slack's incoming webhooks.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::json;
+use soloist_actors::{Notification, Sink, SinkError, shorten};
+
+use super::Endpoint;
+use crate::config::Address;
+
+/// With the title, under the 4,000 characters that Slack advises.
+const MAX_MESSAGE: usize = 3400;
+const MAX_TITLE: usize = 500;
+
+pub struct Slack(Endpoint);
+
+impl Slack {
+    pub fn new(address: Address) -> Result<Self> {
+        Endpoint::new(address).map(Self)
+    }
+}
+
+#[async_trait]
+impl Sink for Slack {
+    async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
+        let text =
+            format!("{}\n{}", shorten(&notification.title(), MAX_TITLE), shorten(&notification.message, MAX_MESSAGE));
+        // These three are all that Slack wants escaped, and that defuses mentions and links too.
+        let text = text.trim_end().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let body = json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false });
+        self.0.post(|request| request.json(&body)).await
+    }
+
+    /// Slack takes about one message a second, and says so with 429.
+    fn concurrency(&self) -> usize {
+        1
+    }
+}

@@ -1,0 +1,133 @@
+//! Alertmanager's API for senders, so that Prometheus and amtool work unchanged.
+
+use actix_web::{HttpRequest, HttpResponse, post, web::Payload};
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use soloist_actors::{Code, Error, Labels, Raise, Resolve, Severity, shorten};
+use tokio::sync::Semaphore;
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::{Caller, Need, Problem, Soloist, body};
+
+const BODY_LIMIT: usize = 8 << 20;
+const AT_ONCE: usize = 64;
+const MAX_SUBJECT: usize = 4096;
+const MAX_MESSAGE: usize = 64 * 1024;
+
+pub fn routes(config: &mut ServiceConfig<'_>) {
+    // Bounds the memory that large bodies take. Prometheus never retries, so others wait their turn.
+    config.app_data(Semaphore::new(32)).service(post_alerts);
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct PostableAlert {
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    labels: Option<Labels>,
+    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    annotations: Option<Labels>,
+    starts_at: Option<Timestamp>,
+    /// The alert is resolved once this has passed.
+    ends_at: Option<Timestamp>,
+    #[serde(rename = "generatorURL")]
+    generator_url: Option<String>,
+}
+
+/// Raise and resolve alerts in Alertmanager's format
+#[utoipa::path(request_body = Vec<PostableAlert>, responses(
+    (status = 200, description = "All were taken"),
+    (status = "default", body = String, content_type = "application/json", description = "What went wrong. Valid alerts were taken."),
+))]
+#[post("/api/v2/alerts")]
+async fn post_alerts(
+    caller: Result<Caller, Problem>,
+    soloist: Soloist,
+    request: HttpRequest,
+    payload: Payload,
+) -> HttpResponse {
+    let take = async {
+        caller?.needs(Need::Alert)?;
+        let _turn = request
+            .app_data::<Semaphore>()
+            .ok_or_else(|| Error::new(Code::Internal, "The route is not set up."))?
+            .acquire()
+            .await;
+        let alerts: Vec<PostableAlert> = body::parse(body::trim(&body::read(&request, payload, BODY_LIMIT).await?))?;
+        let now = Timestamp::now();
+        let results: Vec<_> =
+            stream::iter(alerts).map(|alert| alert.apply(&soloist, now)).buffer_unordered(AT_ONCE).collect().await;
+        results
+            .into_iter()
+            .filter_map(Result::err)
+            .map(Problem::from)
+            .max_by_key(|problem| problem.status)
+            .map_or(Ok(()), Err)
+    };
+    match take.await {
+        Ok(()) => HttpResponse::Ok().finish(),
+        // amtool can read only a JSON string.
+        Err(problem) => {
+            let mut response = actix_web::ResponseError::error_response(&problem);
+            let plain = HttpResponse::Ok().json(problem.detail);
+            plain
+                .headers()
+                .iter()
+                .for_each(|(name, value)| drop(response.headers_mut().insert(name.clone(), value.clone())));
+            response.set_body(plain.into_body())
+        }
+    }
+}
+
+impl PostableAlert {
+    async fn apply(self, soloist: &Soloist, now: Timestamp) -> Result<(), Error> {
+        // amtool sends the year 1 for a time that is not set.
+        let [start, end] = [self.starts_at, self.ends_at].map(|time| time.filter(|time| *time > Timestamp::UNIX_EPOCH));
+        if start.zip(end).is_some_and(|(start, end)| end < start) {
+            return Err(Error::invalid("endsAt is before startsAt. Correct one of them."));
+        }
+        let raise = self.into_raise()?;
+        match end.filter(|end| *end <= now) {
+            Some(end) => soloist.send(Resolve { ended_at: Some(end), ..raise.into() }).await.map(drop),
+            None => soloist.send(Raise { started_at: start, ..raise }).await.map(drop),
+        }
+    }
+
+    fn into_raise(self) -> Result<Raise, Error> {
+        let mut labels = self.labels.unwrap_or_default();
+        labels.retain(|_, value| !value.is_empty());
+        if labels.is_empty() {
+            return Err(Error::invalid("labels: an alert needs at least one label with a value. Add alertname."));
+        }
+        let name = labels.get("alertname").and_then(|name| name.parse().ok()).map_or_else(|| "unnamed".parse(), Ok)?;
+        let mut raise = Raise::new(name);
+        // The label set is the identity, so whatever the name does not hold goes into the subject.
+        let rest = labels
+            .iter()
+            .filter(|(label, value)| (label.as_str(), value.as_str()) != ("alertname", raise.name.as_str()));
+        let mut subject =
+            rest.map(|(label, value)| format!("{}={value:?}", label.escape_debug())).collect::<Vec<_>>().join(", ");
+        if subject.len() > MAX_SUBJECT {
+            subject = format!("{} {}", shorten(&subject, MAX_SUBJECT), hex::encode(Sha256::digest(&subject)));
+        }
+        let mut notes = self.annotations.unwrap_or_default();
+        let leading = ["summary", "description"].map(|name| notes.remove(name));
+        let lines = leading.into_iter().flatten().chain(notes.iter().map(|(name, text)| format!("{name}: {text}")));
+        let message = lines.chain(self.generator_url).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+        raise.subject = Some(subject.parse()?);
+        raise.message = Some(shorten(&message, MAX_MESSAGE).replace('\0', " "));
+        raise.severity = labels.get("severity").map_or(Severity::P2, |label| severity(label));
+        Ok(Raise { labels, ..raise })
+    }
+}
+
+/// Prometheus repeats itself every minute, so only an explicit P0 skips the window.
+fn severity(label: &str) -> Severity {
+    label.parse().unwrap_or(match label.trim().to_ascii_lowercase().as_str() {
+        "critical" | "page" | "error" => Severity::P1,
+        "info" | "none" => Severity::P3,
+        _ => Severity::P2,
+    })
+}

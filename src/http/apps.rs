@@ -1,0 +1,165 @@
+//! Routes for apps.
+
+use actix_web::{
+    HttpRequest, HttpResponse, ResponseError, delete, get, post, put,
+    web::{Json, Path, Query},
+};
+use serde::Deserialize;
+use soloist_actors::{
+    App, AppId, DeleteApp, Deployment, Freeze, GetApp, IdempotencyKey, IfBusy, ListApps, ListDeployments, Page, Paging,
+    Publish, PublishOutcome, Reason, Rollback, Spec, Unfreeze,
+};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_actix_web::service_config::ServiceConfig;
+use uuid::Uuid;
+
+use super::{Answer, Body, Caller, Need, Problem, Soloist};
+
+pub fn routes(config: &mut ServiceConfig<'_>) {
+    config.service(list_apps).service(get_app).service(delete_app).service(history);
+    config.service(rollback).service(freeze).service(unfreeze);
+}
+
+fn idempotency_key(request: &HttpRequest) -> Result<Option<IdempotencyKey>, Problem> {
+    let key = request.headers().get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).parse());
+    Ok(key.transpose()?)
+}
+
+fn present(outcome: PublishOutcome) -> HttpResponse {
+    match outcome {
+        PublishOutcome::Accepted(deployment) => HttpResponse::Accepted().json(deployment),
+        PublishOutcome::InProgress { running, same_request } => {
+            Problem::in_progress(&running, same_request).error_response()
+        }
+    }
+}
+
+/// Publish an app
+#[utoipa::path(
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false)),
+    request_body = Option<Spec>,
+    responses((status = 202, body = Deployment, description = "The caller's own deployment")),
+)]
+#[post("/v1/apps/{app}/publish")]
+pub async fn publish(
+    caller: Caller,
+    soloist: Soloist,
+    request: HttpRequest,
+    app: Path<AppId>,
+    spec: Body<Spec>,
+) -> Result<HttpResponse, Problem> {
+    caller.needs_on_app(Need::Publish, &app)?;
+    let idempotency_key = idempotency_key(&request)?;
+    Ok(present(
+        soloist.send(Publish { app: app.into_inner(), spec: spec.0, by: caller.name.clone(), idempotency_key }).await?,
+    ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RollbackBody {
+    /// A successful deployment. By default the release before the live one.
+    to: Option<Uuid>,
+    #[serde(default)]
+    if_busy: IfBusy,
+}
+
+/// Publish an earlier release again
+#[utoipa::path(
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false)),
+    request_body = Option<RollbackBody>,
+    responses((status = 202, body = Deployment, description = "The new deployment")),
+)]
+#[post("/v1/apps/{app}/rollback")]
+async fn rollback(
+    caller: Caller,
+    soloist: Soloist,
+    request: HttpRequest,
+    app: Path<AppId>,
+    body: Body<RollbackBody>,
+) -> Result<HttpResponse, Problem> {
+    caller.needs_on_app(Need::Publish, &app)?;
+    let (RollbackBody { to, if_busy }, idempotency_key) = (body.0, idempotency_key(&request)?);
+    Ok(present(
+        soloist.send(Rollback { app: app.into_inner(), to, if_busy, by: caller.name.clone(), idempotency_key }).await?,
+    ))
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Search {
+    /// The start of an app id, or a whole slug.
+    search: Option<String>,
+}
+
+/// List apps
+#[utoipa::path(params(Search, Paging), responses((status = 200, body = Page<App>, description = "Apps, by id")))]
+#[get("/v1/apps")]
+async fn list_apps(
+    caller: Caller,
+    soloist: Soloist,
+    search: Query<Search>,
+    paging: Query<Paging>,
+) -> Answer<Page<App>> {
+    caller.needs_role(Need::Read)?;
+    Ok(Json(
+        soloist
+            .send(ListApps {
+                search: search.0.search.unwrap_or_default(),
+                among: caller.apps.clone(),
+                paging: paging.0,
+            })
+            .await?,
+    ))
+}
+
+/// Read an app
+#[utoipa::path(responses((status = 200, body = App, description = "The app")))]
+#[get("/v1/apps/{app}")]
+async fn get_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<App> {
+    caller.needs_on_app(Need::Read, &app)?;
+    Ok(Json(soloist.send(GetApp(app.into_inner())).await?))
+}
+
+/// Delete an app with its history
+#[utoipa::path(responses((status = 204, description = "Deleted")))]
+#[delete("/v1/apps/{app}")]
+async fn delete_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Result<HttpResponse, Problem> {
+    caller.needs_on_app(Need::Admin, &app)?;
+    soloist.send(DeleteApp(app.into_inner())).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// List an app's deployments
+#[utoipa::path(params(Paging), responses((status = 200, body = Page<Deployment>, description = "Newest first")))]
+#[get("/v1/apps/{app}/deployments")]
+async fn history(
+    caller: Caller,
+    soloist: Soloist,
+    app: Path<AppId>,
+    paging: Query<Paging>,
+) -> Answer<Page<Deployment>> {
+    caller.needs_on_app(Need::Read, &app)?;
+    Ok(Json(soloist.send(ListDeployments { app: app.into_inner(), paging: paging.0 }).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Why {
+    pub reason: Option<Reason>,
+}
+
+/// Freeze an app
+#[utoipa::path(request_body = Option<Why>, responses((status = 200, body = App, description = "The frozen app")))]
+#[put("/v1/apps/{app}/freeze")]
+async fn freeze(caller: Caller, soloist: Soloist, app: Path<AppId>, why: Body<Why>) -> Answer<App> {
+    caller.needs_on_app(Need::Admin, &app)?;
+    Ok(Json(soloist.send(Freeze { app: app.into_inner(), by: caller.name.clone(), reason: why.0.reason }).await?))
+}
+
+/// Lift a freeze
+#[utoipa::path(responses((status = 200, body = App, description = "The app")))]
+#[delete("/v1/apps/{app}/freeze")]
+async fn unfreeze(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<App> {
+    caller.needs_on_app(Need::Admin, &app)?;
+    Ok(Json(soloist.send(Unfreeze(app.into_inner())).await?))
+}

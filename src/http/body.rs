@@ -1,0 +1,82 @@
+//! JSON request bodies, whatever their content type, with errors that name the field.
+
+use std::time::Duration;
+
+use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header::CONTENT_LENGTH};
+use futures_util::{StreamExt, future::LocalBoxFuture};
+use serde::de::DeserializeOwned;
+use soloist_actors::{Code, shorten};
+
+use super::Problem;
+
+const LIMIT: usize = 256 * 1024;
+const READ_LIMIT: Duration = Duration::from_secs(30);
+
+/// A JSON object. No body counts as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest for Body<T> {
+    type Error = Problem;
+    type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let bytes = read(request, payload.take(), LIMIT);
+        Box::pin(async move {
+            match trim(&bytes.await?) {
+                [] => parse(b"{}"),
+                object @ [b'{', ..] => parse(object),
+                _ => Err(Problem::new(
+                    Code::InvalidRequest,
+                    "The body is not a JSON object. Send {\"field\": …} in UTF-8.",
+                )),
+            }
+            .map(Self)
+        })
+    }
+}
+
+pub fn read<S, E>(
+    request: &HttpRequest,
+    mut payload: S,
+    limit: usize,
+) -> impl Future<Output = Result<Vec<u8>, Problem>> + use<S, E>
+where
+    S: futures_util::Stream<Item = Result<actix_web::web::Bytes, E>> + Unpin,
+{
+    let announced =
+        request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0);
+    let cut_off = || Problem::new(Code::InvalidRequest, "The body did not arrive whole. Send the request again.");
+    let whole = async move {
+        let mut bytes = Vec::new();
+        while bytes.len().max(announced) <= limit {
+            let Some(chunk) = payload.next().await else { return Ok(bytes) };
+            bytes.extend_from_slice(&chunk.map_err(|_| cut_off())?);
+        }
+        Err(Problem::new(
+            Code::TooLarge,
+            format!("The body is larger than {} KiB. Shorten its longest field.", limit / 1024),
+        ))
+    };
+    async move { tokio::time::timeout(READ_LIMIT, whole).await.unwrap_or_else(|_| Err(cut_off())) }
+}
+
+pub fn trim(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii()
+}
+
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(json).map_err(|error| {
+        let cause = shorten(&error.to_string(), 400);
+        if !error.is_data() {
+            return Problem::new(
+                Code::InvalidRequest,
+                format!("The body is not valid JSON: {cause}. Mend it and send it again."),
+            );
+        }
+        // Tracking the path costs time, so it is done only for a body that has failed.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+        let field = tracked.err().map(|error| shorten(&error.path().to_string(), 100)).filter(|path| path != ".");
+        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        Problem::new(Code::InvalidRequest, format!("{}: {cause}", field.as_deref().unwrap_or("body")))
+    })
+}

@@ -1,0 +1,152 @@
+//! Routes for deployments and their logs.
+
+use std::{convert::Infallible, fmt::Write, num::NonZeroU32, sync::Arc, time::Duration};
+
+use actix_web::{
+    HttpRequest, HttpResponse, get,
+    http::header,
+    post,
+    web::{Bytes, Json, Path, Query},
+};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use soloist_actors::{Cancel, Code, Deployment, Error, GetDeployment, LogFrom, LogPage, Period, ReadLog, Status};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_actix_web::service_config::ServiceConfig;
+use uuid::Uuid;
+
+use super::{Answer, Body, Caller, Need, Problem, Soloist};
+
+/// Proxies close a stream that stays silent.
+const KEEP_ALIVE: Period = Period::secs(15);
+
+pub fn routes(config: &mut ServiceConfig<'_>) {
+    config.service(get_deployment).service(log).service(events).service(cancel);
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Wait {
+    /// How long to wait for a final state, up to 10m.
+    wait: Option<Period>,
+}
+
+/// Read a deployment
+#[utoipa::path(params(Wait), responses((status = 200, body = Deployment, description = "The deployment")))]
+#[get("/v1/deployments/{id}")]
+async fn get_deployment(caller: Caller, soloist: Soloist, id: Path<Uuid>, wait: Query<Wait>) -> Answer<Deployment> {
+    caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
+    Ok(Json(soloist.send(GetDeployment { id: *id, wait: wait.wait.unwrap_or_default() }).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct CancelBody {
+    /// Free the app even if the build may still be running. For admins.
+    force: Option<bool>,
+}
+
+/// Cancel a deployment
+#[utoipa::path(
+    request_body = Option<CancelBody>,
+    responses((status = 200, body = Deployment, description = "The deployment. It is `building` until the build has stopped.")),
+)]
+#[post("/v1/deployments/{id}/cancel")]
+async fn cancel(caller: Caller, soloist: Soloist, id: Path<Uuid>, body: Body<CancelBody>) -> Answer<Deployment> {
+    let force = body.0.force.unwrap_or(false);
+    caller.needs_on_deployment(if force { Need::Admin } else { Need::Publish }, *id, &soloist).await?;
+    Ok(Json(soloist.send(Cancel { id: *id, by: caller.name.clone(), force }).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Start {
+    /// Start after this line.
+    after: Option<u64>,
+    /// Start this many lines before the end.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    tail: Option<NonZeroU32>,
+}
+
+impl Start {
+    async fn read(&self, soloist: &Soloist, id: Uuid) -> Result<Arc<LogPage>, Error> {
+        let from = self.after.map(LogFrom::After).or(self.tail.map(LogFrom::Last)).unwrap_or(LogFrom::After(0));
+        soloist.send(ReadLog { id, from, wait: Period::default(), status: None }).await
+    }
+}
+
+/// Read a log as it is now
+#[utoipa::path(params(Start), responses((status = 200, body = String, content_type = "text/plain", description = "The log")))]
+#[get("/v1/deployments/{id}/log")]
+async fn log(caller: Caller, soloist: Soloist, id: Path<Uuid>, start: Query<Start>) -> Result<HttpResponse, Problem> {
+    caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
+    let first = start.read(&soloist, *id).await?;
+    // An endless build must not make an endless reply.
+    let end = first.stored_lines();
+    let rest = stream::try_unfold((soloist, first.clone()), move |(soloist, page)| async move {
+        if page.position() >= end || !page.has_more() {
+            return Ok::<_, Error>(None);
+        }
+        let next = soloist.send(page.next(Period::default())).await?;
+        Ok(Some((next.clone(), (soloist, next))))
+    });
+    let text = |page: Arc<LogPage>| Bytes::from(page.text());
+    Ok(HttpResponse::Ok()
+        .content_type("text/plain; charset=utf-8")
+        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .streaming(stream::iter([Ok(first)]).chain(rest).map(move |page| page.map(text))))
+}
+
+/// Follow a deployment
+///
+/// Server-sent events: `status` and `end` hold the deployment, and `log` holds one line, with its number as the id.
+#[utoipa::path(
+    params(Start, ("Last-Event-ID" = Option<u64>, Header, nullable = false)),
+    responses((status = 200, body = String, content_type = "text/event-stream", description = "Events, until `end`")),
+)]
+#[get("/v1/deployments/{id}/events")]
+async fn events(
+    caller: Caller,
+    soloist: Soloist,
+    request: HttpRequest,
+    id: Path<Uuid>,
+    mut start: Query<Start>,
+) -> Result<HttpResponse, Problem> {
+    caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
+    if let Some(last) = request.headers().get("last-event-id").filter(|last| !last.is_empty()) {
+        let line = last.to_str().ok().and_then(|last| last.trim().parse().ok());
+        start.after =
+            Some(line.ok_or_else(|| Error::invalid("Last-Event-ID is not a line number. Send the last id you got."))?);
+    }
+    let first = start.read(&soloist, *id).await?;
+    let opening = format!("retry: 1000\n{}", render(&first, None));
+    let rest = stream::unfold((soloist, first), |(soloist, page)| async move {
+        if page.is_end() || soloist.has_stopped() {
+            return None;
+        }
+        match soloist.send(page.next(KEEP_ALIVE)).await {
+            Ok(next) => Some((render(&next, Some(page.deployment.status)), (soloist, next))),
+            Err(error) if error.code == Code::NotFound => None,
+            Err(_) => {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Some((": waiting for the database\n\n".into(), (soloist, page)))
+            }
+        }
+    });
+    Ok(HttpResponse::Ok()
+        .content_type("text/event-stream")
+        .insert_header((header::CACHE_CONTROL, "no-store"))
+        .insert_header(("x-accel-buffering", "no"))
+        .streaming(stream::iter([opening]).chain(rest).map(|text| Ok::<_, Infallible>(Bytes::from(text)))))
+}
+
+fn render(page: &LogPage, shown: Option<Status>) -> String {
+    let deployment = |name: &str| format!("event: {name}\ndata: {}\n\n", serde_json::json!(page.deployment));
+    let status = page.deployment.status;
+    let mut text = if shown != Some(status) && !status.is_final() { deployment("status") } else { String::new() };
+    for (number, line) in page.lines() {
+        let _ = write!(text, "event: log\nid: {number}\ndata: {line}\n\n");
+    }
+    if page.is_end() {
+        text += &deployment("end");
+    }
+    if text.is_empty() { ":\n\n".into() } else { text }
+}

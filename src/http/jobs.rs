@@ -1,0 +1,54 @@
+//! Routes for jobs.
+
+use actix_web::{
+    HttpResponse, delete, get, post, put,
+    web::{Json, Path, Query},
+};
+use soloist_actors::{JobState, ListJobs, ListRuns, Name, Page, Paging, PauseJob, ResumeJob, Run, RunJob};
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::{Answer, Body, Caller, Need, Problem, Soloist, apps::Why};
+
+pub fn routes(config: &mut ServiceConfig<'_>) {
+    config.service(list_jobs).service(list_runs).service(run_job).service(pause_job).service(resume_job);
+}
+
+/// List jobs
+#[utoipa::path(responses((status = 200, body = Page<JobState>, description = "The jobs of all replicas")))]
+#[get("/v1/jobs")]
+async fn list_jobs(caller: Caller, soloist: Soloist) -> Answer<Page<JobState>> {
+    caller.needs(Need::Read)?;
+    Ok(Json(soloist.send(ListJobs).await?))
+}
+
+/// List a job's runs
+#[utoipa::path(params(Paging), responses((status = 200, body = Page<Run>, description = "Newest first")))]
+#[get("/v1/jobs/{name}/runs")]
+async fn list_runs(caller: Caller, soloist: Soloist, name: Path<Name>, paging: Query<Paging>) -> Answer<Page<Run>> {
+    caller.needs(Need::Read)?;
+    Ok(Json(soloist.send(ListRuns { job: name.into_inner(), paging: paging.0 }).await?))
+}
+
+/// Run a job now
+#[utoipa::path(responses((status = 202, body = JobState, description = "It runs as soon as no other run is under way")))]
+#[post("/v1/jobs/{name}/run")]
+async fn run_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Result<HttpResponse, Problem> {
+    caller.needs(Need::Admin)?;
+    Ok(HttpResponse::Accepted().json(soloist.send(RunJob(name.into_inner())).await?))
+}
+
+/// Pause a job
+#[utoipa::path(request_body = Option<Why>, responses((status = 200, body = JobState, description = "The paused job")))]
+#[put("/v1/jobs/{name}/pause")]
+async fn pause_job(caller: Caller, soloist: Soloist, name: Path<Name>, why: Body<Why>) -> Answer<JobState> {
+    caller.needs(Need::Admin)?;
+    Ok(Json(soloist.send(PauseJob { job: name.into_inner(), by: caller.name.clone(), reason: why.0.reason }).await?))
+}
+
+/// Resume a job
+#[utoipa::path(responses((status = 200, body = JobState, description = "The job")))]
+#[delete("/v1/jobs/{name}/pause")]
+async fn resume_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Answer<JobState> {
+    caller.needs(Need::Admin)?;
+    Ok(Json(soloist.send(ResumeJob(name.into_inner())).await?))
+}

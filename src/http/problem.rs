@@ -1,0 +1,129 @@
+//! Errors as RFC 9457 problem documents. One table gives each code its status and title.
+
+use std::fmt;
+
+use actix_web::{
+    HttpResponse, ResponseError,
+    http::{StatusCode, header},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use soloist_actors::{Code, Deployment, Error, Revision};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+pub const CONTENT_TYPE: &str = "application/problem+json";
+
+fn describe(code: Code) -> (u16, &'static str) {
+    match code {
+        Code::InvalidRequest => (400, "The request is not valid"),
+        Code::Unauthorized => (401, "A token is needed"),
+        Code::Forbidden => (403, "This is not allowed"),
+        Code::NotFound => (404, "Not found"),
+        Code::MethodNotAllowed => (405, "This method is not offered here"),
+        Code::PublishInProgress => (409, "The app is being published"),
+        Code::SlugTaken => (409, "The slug belongs to another app"),
+        Code::StaleSequence => (409, "A newer version was accepted"),
+        Code::AppFrozen => (409, "The app is frozen"),
+        Code::AppBusy => (409, "The app is busy"),
+        Code::NothingToRollBack => (409, "There is nothing to roll back to"),
+        Code::NotConfigured => (409, "This is not configured"),
+        Code::TooLarge => (413, "The request is too large"),
+        Code::IdempotencyMismatch => (422, "The idempotency key was used for another request"),
+        Code::Internal => (500, "Internal error"),
+        Code::Unavailable => (503, "Unavailable for now"),
+        Code::Overloaded => (503, "Overloaded"),
+    }
+}
+
+/// An RFC 9457 problem document.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub title: std::borrow::Cow<'static, str>,
+    pub status: u16,
+    pub code: Code,
+    /// What to do next.
+    pub detail: String,
+    #[serde(flatten)]
+    #[schema(inline, value_type = RivalFields)]
+    pub rival: Option<Box<Rival>>,
+}
+
+/// The deployment that holds the app.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rival {
+    pub deployment_id: Uuid,
+    pub revision: Option<Revision>,
+    pub same_request: bool,
+    pub by: String,
+    pub since: Timestamp,
+}
+
+/// Only `publish_in_progress` has these.
+#[derive(Serialize, ToSchema)]
+struct RivalFields {
+    /// The deployment that holds the app.
+    deployment_id: Option<Uuid>,
+    revision: Option<Revision>,
+    /// Whether it has the slug, revision and params that were asked for.
+    same_request: Option<bool>,
+    by: Option<String>,
+    since: Option<Timestamp>,
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        let (status, title) = describe(code);
+        Self { title: title.into(), status, code, detail: detail.into(), rival: None }
+    }
+
+    pub fn in_progress(running: &Deployment, same_request: bool) -> Self {
+        let detail = match same_request {
+            true => "The same request is already being published. Nothing failed: wait for that deployment.",
+            false => {
+                "Another request is being published, and yours was not. Wait for that deployment and publish again, or queue."
+            }
+        };
+        let Deployment { id, revision, by, created_at, .. } = running;
+        let rival =
+            Rival { deployment_id: *id, revision: revision.clone(), same_request, by: by.clone(), since: *created_at };
+        Self { rival: Some(Box::new(rival)), ..Self::new(Code::PublishInProgress, detail) }
+    }
+
+    /// For a path or a query that does not parse.
+    pub fn unreadable(part: &str, error: &dyn fmt::Display) -> Self {
+        let error = error.to_string();
+        let cause = error.split_once(" error: ").map_or(error.as_str(), |(_, cause)| cause);
+        Self::new(Code::InvalidRequest, format!("In the {part}: {}", soloist_actors::shorten(cause, 400)))
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self::new(error.code, error.detail)
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status_code());
+        match self.status {
+            401 => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+            503 => response.insert_header((header::RETRY_AFTER, "1")),
+            _ => &mut response,
+        };
+        response.content_type(header::HeaderValue::from_static(CONTENT_TYPE)).json(self)
+    }
+}

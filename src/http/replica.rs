@@ -1,0 +1,72 @@
+//! Routes about the replica itself: probes, health, metrics, and who is calling.
+
+use actix_web::{
+    HttpRequest, HttpResponse, get,
+    http::header,
+    web::{Data, Json},
+};
+use soloist_actors::{GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::{Access, Answer, Caller, Need, Problem, Soloist, caller::Identity};
+
+pub fn routes(config: &mut ServiceConfig<'_>) {
+    config.service(healthz).service(readyz).service(health).service(list_replicas).service(metrics).service(me);
+}
+
+/// Whether the process is alive
+#[utoipa::path(security(()), responses((status = 200, body = String, content_type = "text/plain", description = "Alive")))]
+#[get("/healthz")]
+async fn healthz(access: Data<Access>, request: HttpRequest) -> Result<&'static str, Problem> {
+    access.check_origin(&request).map(|()| "ok\n")
+}
+
+/// Whether the replica should get traffic
+#[utoipa::path(security(()), responses(
+    (status = 200, body = Health, description = "Ready"),
+    (status = 503, body = Health, description = "Draining, without PostgreSQL, or restarting an actor"),
+))]
+#[get("/readyz")]
+async fn readyz(access: Data<Access>, request: HttpRequest, soloist: Soloist) -> Result<HttpResponse, Problem> {
+    access.check_origin(&request)?;
+    let mut state = soloist.send(GetHealth).await?;
+    // Anyone may ask, and a store's error can name hosts and users.
+    std::iter::once(&mut state.postgres).chain(&mut state.redis).for_each(|store| store.error = None);
+    if state.ready {
+        return Ok(HttpResponse::Ok().json(state));
+    }
+    Ok(HttpResponse::ServiceUnavailable().insert_header((header::RETRY_AFTER, "1")).json(state))
+}
+
+/// Read this replica's health, with the stores' errors
+#[utoipa::path(responses((status = 200, body = Health, description = "The health")))]
+#[get("/v1/health")]
+async fn health(caller: Caller, soloist: Soloist) -> Answer<Health> {
+    caller.needs(Need::Read)?;
+    Ok(Json(soloist.send(GetHealth).await?))
+}
+
+/// List replicas
+#[utoipa::path(responses((status = 200, body = Page<Replica>, description = "Newest first")))]
+#[get("/v1/replicas")]
+async fn list_replicas(caller: Caller, soloist: Soloist) -> Answer<Page<Replica>> {
+    caller.needs(Need::Read)?;
+    Ok(Json(soloist.send(ListReplicas).await?))
+}
+
+/// Read this replica's metrics
+#[utoipa::path(responses((status = 200, body = String, content_type = "text/plain", description = "Prometheus's text format")))]
+#[get("/metrics")]
+async fn metrics(caller: Caller, soloist: Soloist) -> Result<HttpResponse, Problem> {
+    caller.needs(Need::Read)?;
+    Ok(HttpResponse::Ok()
+        .content_type("text/plain; version=0.0.4; charset=utf-8")
+        .body(soloist.send(GetMetrics).await?))
+}
+
+/// Read the caller's name and role
+#[utoipa::path(responses((status = 200, body = Identity, description = "The caller")))]
+#[get("/v1/me")]
+async fn me(caller: Caller) -> Json<Identity> {
+    Json((*caller).clone())
+}

@@ -1,0 +1,66 @@
+//! Routes for workspaces.
+
+use actix_web::{
+    HttpResponse, delete, get, put,
+    web::{Json, Path, Query},
+};
+use serde::Deserialize;
+use soloist_actors::{
+    DeleteWorkspace, GetWorkspace, ListWorkspaces, Name, Page, Paging, PutWorkspace, SandboxId, Workspace,
+    WorkspaceState,
+};
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::{Answer, Body, Caller, Need, Problem, Soloist};
+
+pub fn routes(config: &mut ServiceConfig<'_>) {
+    config.service(put_workspace).service(get_workspace).service(delete_workspace).service(list_workspaces);
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct WorkspaceBody {
+    sandbox_id: SandboxId,
+    state: WorkspaceState,
+}
+
+/// Create or replace a workspace
+#[utoipa::path(request_body = WorkspaceBody, responses((status = 200, body = Workspace, description = "The workspace")))]
+#[put("/v1/workspaces/{id}")]
+async fn put_workspace(
+    caller: Caller,
+    soloist: Soloist,
+    id: Path<Name>,
+    body: Body<WorkspaceBody>,
+) -> Answer<Workspace> {
+    caller.needs(Need::Admin)?;
+    Ok(Json(
+        soloist.send(PutWorkspace { id: id.into_inner(), sandbox_id: body.0.sandbox_id, state: body.0.state }).await?,
+    ))
+}
+
+/// Read a workspace
+#[utoipa::path(responses((status = 200, body = Workspace, description = "The workspace")))]
+#[get("/v1/workspaces/{id}")]
+async fn get_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Answer<Workspace> {
+    caller.needs(Need::Read)?;
+    Ok(Json(soloist.send(GetWorkspace(id.into_inner())).await?))
+}
+
+/// Forget a workspace
+#[utoipa::path(responses((status = 204, description = "Forgotten. Its sandbox is not touched.")))]
+#[delete("/v1/workspaces/{id}")]
+async fn delete_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Result<HttpResponse, Problem> {
+    caller.needs(Need::Admin)?;
+    soloist.send(DeleteWorkspace(id.into_inner())).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// List workspaces
+#[utoipa::path(params(Paging), responses((status = 200, body = Page<Workspace>, description = "Workspaces, by id")))]
+#[get("/v1/workspaces")]
+async fn list_workspaces(caller: Caller, soloist: Soloist, paging: Query<Paging>) -> Answer<Page<Workspace>> {
+    caller.needs(Need::Read)?;
+    Ok(Json(soloist.send(ListWorkspaces(paging.0)).await?))
+}

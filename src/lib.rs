@@ -1,0 +1,13 @@
+//! The `soloist` program: the server and its command line.
+//!
+//! To run the coordinator inside your own program, use [`soloist_actors`].
+
+mod cli;
+mod config;
+mod dashboard;
+mod drivers;
+mod http;
+mod mcp;
+mod serve;
+
+pub use cli::main;

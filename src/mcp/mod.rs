@@ -1,0 +1,47 @@
+//! The agent interface: MCP at `/mcp`. It keeps no state, so any replica can answer any call.
+
+mod results;
+mod tools;
+
+use std::sync::Arc;
+
+use actix_web::{
+    Error, HttpMessage,
+    body::MessageBody,
+    dev::{ServiceRequest, ServiceResponse},
+    middleware::{Next, from_fn},
+    web::ServiceConfig,
+};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp_actix_web::transport::StreamableHttpService;
+use soloist_actors::Coordinator;
+
+use self::tools::Tools;
+use crate::http::{Access, Caller};
+
+pub fn routes(config: &mut ServiceConfig, coordinator: &Coordinator) {
+    let tools = Tools::new(coordinator.clone());
+    let service = StreamableHttpService::builder()
+        .service_factory(Arc::new(move || Ok(tools.clone())))
+        .session_manager(Arc::new(NeverSessionManager::default()))
+        .stateful_mode(false)
+        .json_response(true)
+        .max_request_body_bytes(256 * 1024)
+        // `identify` applies Soloist's own rules on Host and Origin.
+        .allowed_hosts(Vec::new())
+        .on_request_fn(|request, extensions| {
+            drop(request.extensions().get::<Caller>().map(|caller| extensions.insert(caller.clone())))
+        })
+        .build();
+    config.service(service.scope_with_path("/mcp").wrap(from_fn(identify)));
+}
+
+async fn identify(
+    caller: Caller,
+    request: ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> Result<ServiceResponse<impl MessageBody>, Error> {
+    Access::check_same_origin(request.request())?;
+    request.extensions_mut().insert(caller);
+    next.call(request).await
+}
