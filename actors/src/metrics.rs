@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::prometheus_text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -78,7 +78,7 @@ fn gauges(label: &'static str, values: impl Iterator<Item = (String, f64)>) -> F
     family
 }
 
-/// Renders this replica's metrics as OpenMetrics text.
+/// Renders this replica's metrics in Prometheus's text format.
 #[derive(Clone, Debug)]
 pub struct GetMetrics;
 

@@ -62,7 +62,10 @@ async fn list_alerts(
 }
 
 /// Send a trial alert to one sink
-#[utoipa::path(responses((status = 200, body = SinkAnswer, description = "What the sink said")))]
+#[utoipa::path(
+    params(("name" = Name, Path)),
+    responses((status = 200, body = SinkAnswer, description = "What the sink said")),
+)]
 #[post("/v1/sinks/{name}/test")]
 async fn test_sink(caller: Caller, soloist: Soloist, name: Path<Name>) -> Answer<SinkAnswer> {
     caller.needs(Need::Alert)?;

@@ -36,7 +36,7 @@ fn present(outcome: PublishOutcome) -> HttpResponse {
 
 /// Publish an app
 #[utoipa::path(
-    params(("Idempotency-Key" = Option<String>, Header, nullable = false)),
+    params(("app" = AppId, Path), ("Idempotency-Key" = Option<String>, Header, nullable = false)),
     request_body = Option<Spec>,
     responses((status = 202, body = Deployment, description = "The caller's own deployment")),
 )]
@@ -66,7 +66,7 @@ struct RollbackBody {
 
 /// Publish an earlier release again
 #[utoipa::path(
-    params(("Idempotency-Key" = Option<String>, Header, nullable = false)),
+    params(("app" = AppId, Path), ("Idempotency-Key" = Option<String>, Header, nullable = false)),
     request_body = Option<RollbackBody>,
     responses((status = 202, body = Deployment, description = "The new deployment")),
 )]
@@ -113,7 +113,7 @@ async fn list_apps(
 }
 
 /// Read an app
-#[utoipa::path(responses((status = 200, body = App, description = "The app")))]
+#[utoipa::path(params(("app" = AppId, Path)), responses((status = 200, body = App, description = "The app")))]
 #[get("/v1/apps/{app}")]
 async fn get_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<App> {
     caller.needs_on_app(Need::Read, &app)?;
@@ -121,7 +121,7 @@ async fn get_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<A
 }
 
 /// Delete an app with its history
-#[utoipa::path(responses((status = 204, description = "Deleted")))]
+#[utoipa::path(params(("app" = AppId, Path)), responses((status = 204, description = "Deleted")))]
 #[delete("/v1/apps/{app}")]
 async fn delete_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Result<HttpResponse, Problem> {
     caller.needs_on_app(Need::Admin, &app)?;
@@ -130,7 +130,10 @@ async fn delete_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Resul
 }
 
 /// List an app's deployments
-#[utoipa::path(params(Paging), responses((status = 200, body = Page<Deployment>, description = "Newest first")))]
+#[utoipa::path(
+    params(("app" = AppId, Path), Paging),
+    responses((status = 200, body = Page<Deployment>, description = "Newest first")),
+)]
 #[get("/v1/apps/{app}/deployments")]
 async fn history(
     caller: Caller,
@@ -149,7 +152,11 @@ pub struct Why {
 }
 
 /// Freeze an app
-#[utoipa::path(request_body = Option<Why>, responses((status = 200, body = App, description = "The frozen app")))]
+#[utoipa::path(
+    params(("app" = AppId, Path)),
+    request_body = Option<Why>,
+    responses((status = 200, body = App, description = "The frozen app")),
+)]
 #[put("/v1/apps/{app}/freeze")]
 async fn freeze(caller: Caller, soloist: Soloist, app: Path<AppId>, why: Body<Why>) -> Answer<App> {
     caller.needs_on_app(Need::Admin, &app)?;
@@ -157,7 +164,7 @@ async fn freeze(caller: Caller, soloist: Soloist, app: Path<AppId>, why: Body<Wh
 }
 
 /// Lift a freeze
-#[utoipa::path(responses((status = 200, body = App, description = "The app")))]
+#[utoipa::path(params(("app" = AppId, Path)), responses((status = 200, body = App, description = "The app")))]
 #[delete("/v1/apps/{app}/freeze")]
 async fn unfreeze(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<App> {
     caller.needs_on_app(Need::Admin, &app)?;

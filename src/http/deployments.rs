@@ -95,12 +95,21 @@ async fn log(caller: Caller, soloist: Soloist, id: Path<Uuid>, start: Query<Star
         .streaming(stream::iter([Ok(first)]).chain(rest).map(move |page| page.map(text))))
 }
 
+/// One server-sent event.
+#[derive(serde::Serialize, ToSchema)]
+struct Event {
+    #[schema(pattern = "^(status|log|end)$")]
+    event: Option<String>,
+    id: Option<String>,
+    data: Option<String>,
+}
+
 /// Follow a deployment
 ///
 /// Server-sent events: `status` and `end` hold the deployment, and `log` holds one line, with its number as the id.
 #[utoipa::path(
     params(Start, ("Last-Event-ID" = Option<u64>, Header, nullable = false)),
-    responses((status = 200, body = String, content_type = "text/event-stream", description = "Events, until `end`")),
+    responses((status = 200, body = Event, content_type = "text/event-stream", description = "Events, until `end`")),
 )]
 #[get("/v1/deployments/{id}/events")]
 async fn events(

@@ -22,7 +22,10 @@ async fn list_jobs(caller: Caller, soloist: Soloist) -> Answer<Page<JobState>> {
 }
 
 /// List a job's runs
-#[utoipa::path(params(Paging), responses((status = 200, body = Page<Run>, description = "Newest first")))]
+#[utoipa::path(
+    params(("name" = Name, Path), Paging),
+    responses((status = 200, body = Page<Run>, description = "Newest first")),
+)]
 #[get("/v1/jobs/{name}/runs")]
 async fn list_runs(caller: Caller, soloist: Soloist, name: Path<Name>, paging: Query<Paging>) -> Answer<Page<Run>> {
     caller.needs(Need::Read)?;
@@ -30,7 +33,10 @@ async fn list_runs(caller: Caller, soloist: Soloist, name: Path<Name>, paging: Q
 }
 
 /// Run a job now
-#[utoipa::path(responses((status = 202, body = JobState, description = "It runs as soon as no other run is under way")))]
+#[utoipa::path(
+    params(("name" = Name, Path)),
+    responses((status = 202, body = JobState, description = "It runs as soon as no other run is under way")),
+)]
 #[post("/v1/jobs/{name}/run")]
 async fn run_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Result<HttpResponse, Problem> {
     caller.needs(Need::Admin)?;
@@ -38,7 +44,11 @@ async fn run_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Result<H
 }
 
 /// Pause a job
-#[utoipa::path(request_body = Option<Why>, responses((status = 200, body = JobState, description = "The paused job")))]
+#[utoipa::path(
+    params(("name" = Name, Path)),
+    request_body = Option<Why>,
+    responses((status = 200, body = JobState, description = "The paused job")),
+)]
 #[put("/v1/jobs/{name}/pause")]
 async fn pause_job(caller: Caller, soloist: Soloist, name: Path<Name>, why: Body<Why>) -> Answer<JobState> {
     caller.needs(Need::Admin)?;
@@ -46,7 +56,7 @@ async fn pause_job(caller: Caller, soloist: Soloist, name: Path<Name>, why: Body
 }
 
 /// Resume a job
-#[utoipa::path(responses((status = 200, body = JobState, description = "The job")))]
+#[utoipa::path(params(("name" = Name, Path)), responses((status = 200, body = JobState, description = "The job")))]
 #[delete("/v1/jobs/{name}/pause")]
 async fn resume_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Answer<JobState> {
     caller.needs(Need::Admin)?;

@@ -26,7 +26,11 @@ struct WorkspaceBody {
 }
 
 /// Create or replace a workspace
-#[utoipa::path(request_body = WorkspaceBody, responses((status = 200, body = Workspace, description = "The workspace")))]
+#[utoipa::path(
+    params(("id" = Name, Path)),
+    request_body = WorkspaceBody,
+    responses((status = 200, body = Workspace, description = "The workspace")),
+)]
 #[put("/v1/workspaces/{id}")]
 async fn put_workspace(
     caller: Caller,
@@ -41,7 +45,10 @@ async fn put_workspace(
 }
 
 /// Read a workspace
-#[utoipa::path(responses((status = 200, body = Workspace, description = "The workspace")))]
+#[utoipa::path(
+    params(("id" = Name, Path)),
+    responses((status = 200, body = Workspace, description = "The workspace")),
+)]
 #[get("/v1/workspaces/{id}")]
 async fn get_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Answer<Workspace> {
     caller.needs(Need::Read)?;
@@ -49,7 +56,10 @@ async fn get_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Answ
 }
 
 /// Forget a workspace
-#[utoipa::path(responses((status = 204, description = "Forgotten. Its sandbox is not touched.")))]
+#[utoipa::path(
+    params(("id" = Name, Path)),
+    responses((status = 204, description = "Forgotten. Its sandbox is not touched.")),
+)]
 #[delete("/v1/workspaces/{id}")]
 async fn delete_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Result<HttpResponse, Problem> {
     caller.needs(Need::Admin)?;

@@ -1,0 +1,16 @@
+import { call } from "./api.js";
+import { find } from "./dom.js";
+
+const token = /** @type {HTMLInputElement} */ (find("#token"));
+token.focus();
+
+find("form").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  try {
+    await call("POST", "signin", { token: token.value });
+    location.reload();
+  } catch (error) {
+    Object.assign(find(".error"), { hidden: false, textContent: /** @type {Error} */ (error).message });
+    token.select();
+  }
+});
