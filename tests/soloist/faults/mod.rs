@@ -1,0 +1,159 @@
+//! A seeded fault run: three replicas under mixed load while processes, stores and links break.
+//!
+//! `FAULTS` sets the number of faults in each of its two tests, and `SEED` their order.
+
+mod checker;
+mod load;
+
+use std::{cell::Cell, collections::BTreeMap, time::Instant};
+
+use futures_util::future::join_all;
+use nix::sys::signal::Signal;
+
+use self::{
+    checker::{Evidence, Struck},
+    load::Load,
+};
+use crate::support::{world::SHORT_LEASE, *};
+
+/// The meter's command records its window, and any overlap, as the deploy script does.
+const METER: &str = "[[jobs]]\nname = 'meter'\nevery = '1s'\ncatch_up = true\ncommand = ['bash', '-c', \
+    'exec 9>lock-meter; flock -n 9 || echo meter >>overlaps; echo $SOLOIST_WINDOW_START >>windows; sleep 0.1']\n";
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+struct Site {
+    postgres: Postgres,
+    redis: Redis,
+    replicas: Vec<Replica>,
+    /// For each replica: its links to PostgreSQL, to Redis and, if there is one, to the orchestrator.
+    links: Vec<Vec<Proxy>>,
+}
+
+impl Site {
+    /// Breaks one thing for a while, and mends it. Gives the fault's name.
+    async fn break_something(&mut self, random: &mut fastrand::Rng) -> &'static str {
+        let at = random.usize(..3);
+        // Most are brief, and some outlast a lease.
+        let length = pause(if random.u8(..6) == 0 { random.u64(3000..4500) } else { random.u64(20..600) });
+        // The link to PostgreSQL is chosen twice as often as each of the others.
+        let (replica, link) = (&mut self.replicas[at], random.usize(..=self.links[at].len()).saturating_sub(1));
+        match random.u8(..12) {
+            0 | 1 => {
+                replica.kill();
+                length.await;
+                replica.start().await;
+                "kill"
+            }
+            2 | 3 => {
+                replica.signal(Signal::SIGSTOP);
+                length.await;
+                replica.signal(Signal::SIGCONT);
+                "freeze"
+            }
+            4 => {
+                replica.stop().await;
+                replica.start().await;
+                "restart"
+            }
+            5 => {
+                self.postgres.crash();
+                length.await;
+                self.postgres.start_again();
+                "crash of PostgreSQL"
+            }
+            6 => {
+                self.redis.call(&["flushall"]);
+                "flush of Redis"
+            }
+            kind => {
+                self.links[at][link].set([Fault::Cut, Fault::Stall, Fault::DropReplies][kind as usize % 3]);
+                length.await;
+                self.links[at][link].set(Fault::None);
+                ["link to PostgreSQL", "link to Redis", "link to the orchestrator"][link]
+            }
+        }
+    }
+}
+
+async fn run(remote: Option<Orchestrator>) {
+    let (faults, seed) = (setting("FAULTS", 25), setting("SEED", 1));
+    let (postgres, redis, sink) = (Postgres::start(), Redis::start().await, Far::start());
+    let world = World::on(postgres.url());
+    let mut site = Site { postgres, redis, replicas: Vec::new(), links: Vec::new() };
+    let publish = remote.as_ref().map_or(SHORT_LEASE.into(), |remote| {
+        remote.setting() + "heartbeat = '300ms'\nlease = '3s'\nrequest_timeout = '1s'\n"
+    });
+    let (database, redis_url) = (world.database_url.clone(), format!("redis://{}", site.redis.address));
+    let config = format!(
+        "database_url = '{database}'\nredis_url = '{redis_url}'\njob_heartbeat = '300ms'\njob_lease = '3s'\n{publish}max_builds = 2\n{METER}{}",
+        sink.sink("ops")
+    );
+    for _ in 0..3 {
+        let links = join_all(
+            [&database, &redis_url]
+                .into_iter()
+                .chain(remote.iter().map(|remote| &remote.far.url))
+                .map(|url| Proxy::before(url)),
+        )
+        .await;
+        site.replicas
+            .push(world.replica(&links.iter().fold(config.clone(), |config, link| link.through(&config))).await);
+        site.links.push(links);
+    }
+
+    let (load, done) = (Load::new(site.replicas.iter().map(Replica::url).collect()), Cell::new(false));
+    let mut struck = Vec::new();
+    let strike = async {
+        let mut random = fastrand::Rng::with_seed(seed);
+        for _ in 0..faults {
+            let began = Instant::now();
+            let name = site.break_something(&mut random).await;
+            struck.push(Struck { name, during: began..Instant::now() });
+            pause(random.u64(..300)).await;
+        }
+        done.set(true);
+    };
+    tokio::join!(strike, join_all((0..8).map(|client| load.run(seed * 100 + client, faults * 400, &done))));
+
+    // Everything must recover unaided.
+    join_all(site.replicas.iter().map(Replica::ready)).await;
+    until("no work is left", async || {
+        world.count("deployments WHERE finished_at IS NULL").await + world.count("outbox").await == 0
+            && world.count("jobs WHERE done_until > now()").await == 1
+    })
+    .await;
+    for (app, replica) in (0..load::APPS).zip(site.replicas.iter().cycle()) {
+        replica
+            .ends(
+                &replica.publish(&format!("app-{app}"), json!({ "params": { "millis": 0 } })).await.is(202),
+                "succeeded",
+            )
+            .await;
+    }
+    let summary = Evidence {
+        world: &world,
+        remote: remote.as_ref(),
+        sink: &sink,
+        told: &load.told(),
+        struck: &struck,
+        replica: &site.replicas[0],
+    }
+    .check()
+    .await;
+    let mut kinds = BTreeMap::<&str, usize>::new();
+    struck.iter().for_each(|fault| *kinds.entry(fault.name).or_default() += 1);
+    println!("seed {seed}, {faults} faults {kinds:?}: no violation in {summary}");
+}
+
+#[actix::test]
+async fn command_builds_alerts_and_jobs_survive_faults() {
+    run(None).await;
+}
+
+#[actix::test]
+async fn remote_builds_alerts_and_jobs_survive_faults() {
+    run(Some(Orchestrator::start())).await;
+}

@@ -1,0 +1,105 @@
+//! The agent tools, through the official client, in the current and the previous protocol revision.
+
+use rmcp::{
+    RoleClient,
+    model::{CallToolRequestParams, ClientConfig, ProtocolVersion},
+    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+};
+
+use crate::{
+    access::{secret, tokens},
+    support::{world::COMMAND, *},
+};
+
+struct Agent(RunningService<RoleClient, ClientConfig>);
+
+impl Agent {
+    async fn connect(replica: &Replica, token: &str, version: &ProtocolVersion) -> Self {
+        let config = StreamableHttpClientTransportConfig::with_uri(replica.url() + "/mcp").auth_header(secret(token));
+        let transport = StreamableHttpClientTransport::with_client(http_client(), config);
+        let lifecycle = match *version == ProtocolVersion::V_2025_11_25 {
+            true => ClientLifecycleMode::Initialize,
+            false => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
+        };
+        let client = ClientConfig::default()
+            .with_protocol_version(version.clone())
+            .serve_with_lifecycle(transport, lifecycle)
+            .await
+            .unwrap();
+        assert_eq!(&client.peer_info().unwrap().protocol_version, version);
+        Self(client)
+    }
+
+    async fn call(&self, tool: &'static str, arguments: Value, is_error: bool) -> Value {
+        let result = self
+            .0
+            .call_tool(CallToolRequestParams::new(tool).with_arguments(arguments.as_object().unwrap().clone()))
+            .await
+            .unwrap();
+        assert_eq!((result.is_error, result.content.len()), (Some(is_error), 1), "{result:?}");
+        result.structured_content.unwrap_or_default()
+    }
+}
+
+#[actix::test]
+async fn b7_an_agent_that_loses_is_told_to_wait_and_a_real_failure_comes_with_its_log() {
+    for version in [ProtocolVersion::V_2026_07_28, ProtocolVersion::V_2025_11_25] {
+        let world = World::new();
+        let [a, b] = world.replicas(&(COMMAND.to_owned() + &tokens())).await;
+        let (one, two) = (Agent::connect(&a, "publish", &version).await, Agent::connect(&b, "shops", &version).await);
+        let tools = one.0.list_all_tools().await.unwrap();
+        let read_only: Vec<_> = tools
+            .iter()
+            .filter(|tool| tool.annotations.as_ref().unwrap().read_only_hint == Some(true))
+            .map(|tool| &tool.name)
+            .collect();
+        assert_eq!(
+            (tools.len(), read_only),
+            (6, vec![&"get_app".into(), &"get_logs".into(), &"wait_for_deployment".into()])
+        );
+
+        let v1 = json!({ "app": "blog", "revision": "v1", "params": { "run": "gate; seq 100" } });
+        let won = one.call("publish", v1.clone(), false).await;
+        let id = json!({ "deployment_id": won["deployment_id"] });
+        for (request, same) in [(v1, true), (json!({ "app": "blog", "revision": "v2" }), false)] {
+            let lost = two.call("publish", request, false).await;
+            assert_eq!(
+                [&lost["outcome"], &lost["deployment_id"], &lost["same_request"]],
+                [&json!("publish_in_progress"), &won["deployment_id"], &json!(same)]
+            );
+            assert!(text(&lost["next"]).contains("change nothing"));
+        }
+        let waited = two
+            .call("wait_for_deployment", json!({ "deployment_id": won["deployment_id"], "seconds": 0 }), false)
+            .await;
+        assert_eq!(waited["status"], "building");
+        world.open(&won["deployment"]);
+        assert_eq!(two.call("wait_for_deployment", id.clone(), false).await["status"], "succeeded");
+        assert!(text(&two.call("get_logs", id, false).await["log"]).starts_with("51\n"));
+        let start = two
+            .call("get_logs", json!({ "deployment_id": won["deployment_id"], "after_line": 0, "lines": 2 }), false)
+            .await;
+        assert_eq!(start, json!({ "log": "1\n2\n", "last_line": 2, "more": true }));
+
+        let bad = two
+            .call("publish", json!({ "app": "blog", "params": { "run": "echo no Dockerfile; exit 1" } }), false)
+            .await;
+        let failed = one.call("wait_for_deployment", json!({ "deployment_id": bad["deployment_id"] }), true).await;
+        assert!(text(&failed["error"]).contains("status 1") && failed["log_tail"] == "no Dockerfile\n");
+        let back = two.call("rollback", json!({ "app": "blog", "to": won["deployment_id"] }), false).await;
+        assert_eq!(
+            one.call("cancel", json!({ "deployment_id": back["deployment_id"] }), false).await["status"],
+            "cancelled"
+        );
+        assert_eq!(two.call("get_app", json!({ "app": "blog" }), false).await["live"]["revision"], "v1");
+
+        assert_eq!(two.call("publish", json!({ "app": "other" }), true).await["code"], "forbidden");
+        assert_eq!(
+            Agent::connect(&a, "read", &version).await.call("publish", json!({ "app": "blog" }), true).await["code"],
+            "forbidden"
+        );
+        assert_eq!(one.call("publish", json!({ "app": "a b" }), true).await["code"], "invalid_request");
+        one.call("publish", json!({ "application": "blog" }), true).await;
+    }
+}

@@ -1,0 +1,142 @@
+//! Prometheus and amtool as senders, and Prometheus's tools on the metrics.
+
+use std::{fs, process::Command};
+
+use crate::support::{servers::run, world::COMMAND, *};
+
+const SECRET: &str = "prometheus-0123456789";
+
+async fn receiver(world: &World, sink: &Far) -> Replica {
+    let mut replica = world
+        .prepare(&format!("{}[[tokens]]\nname = 'prometheus'\nrole = 'alert'\nsecret = '{SECRET}'", sink.sink("ops")));
+    replica.token = Some(SECRET.into());
+    replica.start().await;
+    replica
+}
+
+#[actix::test]
+async fn amtool_fires_repeats_and_resolves() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = receiver(&world, &sink).await;
+    let amtool = |secret: &str, more: &[&str]| {
+        let mut command = Command::new("amtool");
+        command
+            .args([
+                &format!("--alertmanager.url=http://any:{secret}@{}", a.address),
+                "alert",
+                "add",
+                "DiskFull",
+                "severity=critical",
+            ])
+            .args(more);
+        command
+    };
+    for host in ["host=a", "host=a", "host=b"] {
+        run(&mut amtool(SECRET, &[host, "--annotation=summary=Almost full"]));
+    }
+    let first = sink.takes("DiskFull", 2).await.remove(0);
+    assert_eq!(
+        [&first["severity"], &first["subject"], &first["message"], &first["labels"]["host"]],
+        ["P1", r#"host="a", severity="critical""#, "Almost full", "a"]
+    );
+    run(&mut amtool(SECRET, &["host=a", "--start=2020-01-01T00:00:00Z", "--end=2020-01-02T00:00:00Z"]));
+    assert_eq!(sink.takes("DiskFull", 3).await[2]["status"], "resolved");
+    let refused = amtool("wrong", &[]).output().unwrap();
+    assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("401"), "{refused:?}");
+}
+
+#[actix::test]
+async fn prometheus_fires_once_and_resolves_once() {
+    let (world, sink, address) = (World::new(), Far::start(), own_address());
+    let target = Far::with(|_| Answer::new(200, "disk_free 0\n").header("content-type", "text/plain; version=0.0.4"));
+    let a = receiver(&world, &sink).await;
+    let rule = json!({ "groups": [{ "name": "disk", "rules": [{ "alert": "DiskFull", "expr": "disk_free == 0", "labels": { "severity": "critical" } }] }] });
+    let config = json!({
+        "global": { "scrape_interval": "200ms", "scrape_timeout": "200ms", "evaluation_interval": "200ms" },
+        "rule_files": ["rules.json"],
+        "scrape_configs": [{ "job_name": "disk", "static_configs": [{ "targets": [target.url.strip_prefix("http://")] }] }],
+        "alerting": { "alertmanagers": [{ "authorization": { "credentials": SECRET }, "static_configs": [{ "targets": [a.address] }] }] },
+    });
+    // A scrape that times out must not count as a resolve.
+    let rule = rule.to_string().replace("disk_free", "last_over_time(disk_free[5m])");
+    fs::write(world.path("rules.json"), rule)
+        .and(fs::write(world.path("prometheus.json"), config.to_string()))
+        .unwrap();
+    let mut prometheus = Command::new("prometheus");
+    prometheus.args(["--config.file=prometheus.json", "--storage.tsdb.path=tsdb", "--rules.alert.resend-delay=200ms"]);
+    let _prometheus = Process::listening(
+        prometheus.arg(format!("--web.listen-address={address}")).current_dir(world.folder.path()),
+        address,
+    )
+    .await;
+    until("it repeats itself", async || {
+        a.alerts("DiskFull").await.first().is_some_and(|alert| alert["suppressed"].as_u64() > Some(2))
+    })
+    .await;
+    for (free, status, count) in [(9, "resolved", 2), (0, "firing", 3)] {
+        target.answer(move |_| {
+            Answer::new(200, format!("disk_free {free}\n")).header("content-type", "text/plain; version=0.0.4")
+        });
+        sink.takes("DiskFull", count).await;
+        pause(1500).await;
+        assert_eq!(sink.takes("DiskFull", count).await[count - 1]["status"], status);
+    }
+}
+
+#[actix::test]
+async fn an_old_resolve_closes_no_newer_firing_and_valid_alerts_outlive_invalid_ones() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = receiver(&world, &sink).await;
+    let alert = |start: u8, end: Option<u8>| {
+        let time = |hour| format!("2020-01-01T{hour:02}:00:00Z");
+        json!({ "labels": { "alertname": "X", "empty": "" }, "startsAt": time(start), "endsAt": end.map(time) })
+    };
+    // The firing at 5 is a duplicate, since the resolve at 4 was lost on its way, but it still counts as newer.
+    for (start, end) in [(1, None), (1, Some(2)), (3, None), (1, Some(2)), (5, None), (3, Some(4))] {
+        a.post("/api/v2/alerts", json!([alert(start, end)])).await.is(200);
+    }
+    assert_eq!(
+        a.alerts("X").await.iter().map(|alert| text(&alert["status"])).collect::<Vec<_>>(),
+        ["firing", "resolved", "firing"]
+    );
+    let huge = json!({ "labels": { "alertname": "Huge", "long": "x".repeat(50_000), "odd": "a\nb" }, "annotations": { "text": "y".repeat(1 << 20) } });
+    let reply = a
+        .post("/api/v2/alerts", json!([{ "labels": {} }, alert(2, Some(1)), huge, { "labels": { "job": "nameless" } }]))
+        .await;
+    assert!(reply.is(400).is_string());
+    sink.takes("Huge", 1).await;
+    sink.takes("unnamed", 1).await;
+}
+
+#[actix::test]
+async fn the_metrics_and_the_example_rules_pass_promtool() {
+    let world = World::new();
+    let a = world.replica(&format!("{COMMAND}[[jobs]]\nname = 'tick'\nevery = '1h'\ncommand = ['true']")).await;
+    a.ends(&a.run("shop", "").await, "succeeded").await;
+    a.run("shop", "gate").await;
+    a.publish("shop", json!({})).await.is(409);
+    let metrics = a.get("/metrics").await.text;
+    for line in [
+        "publishes_total{outcome=\"in_progress\"} 1",
+        "build_duration_seconds_count 1",
+        "store_up{store=\"postgres\"} 1",
+        "outbox_depth{sink=\"log\"} 0",
+        "job_lag_seconds{",
+        "actor_restarts_total{actor=\"heartbeat\"} 0",
+        "lease_margin_seconds 2",
+    ] {
+        assert!(metrics.contains(&format!("\nsoloist_{line}")), "{line} in {metrics}");
+    }
+    assert!(!metrics.contains("shop"));
+    fs::write(world.path("metrics"), &metrics).unwrap();
+    run(Command::new("promtool").args(["check", "metrics"]).stdin(fs::File::open(world.path("metrics")).unwrap()));
+    let rules = repository("examples/deploy/prometheus-rules.yml");
+    run(Command::new("promtool").args(["check", "rules"]).arg(&rules));
+    for name in fs::read_to_string(rules)
+        .unwrap()
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.starts_with("soloist_"))
+    {
+        assert!(metrics.contains(name), "{name}");
+    }
+}

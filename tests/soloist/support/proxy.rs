@@ -1,0 +1,107 @@
+//! A TCP proxy that breaks on request.
+
+use std::net::SocketAddr;
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::watch,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::own_address;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    None,
+    /// Connections are closed.
+    Cut,
+    /// Nothing passes for now. What was sent arrives late.
+    Stall,
+    /// Requests arrive, and the connection is closed in place of the reply.
+    DropReplies,
+    /// The same, once, for the next request that holds this text.
+    DropReplyTo(&'static str),
+}
+
+pub struct Proxy {
+    pub address: SocketAddr,
+    target: SocketAddr,
+    fault: watch::Sender<Fault>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    /// Stands before the server that `url` names.
+    pub async fn before(url: &str) -> Self {
+        let (target, address) = (url::Url::parse(url).unwrap().socket_addrs(|| None).unwrap()[0], own_address());
+        let (listener, fault) = (TcpListener::bind(address).await.unwrap(), watch::Sender::new(Fault::None));
+        let faults = fault.clone();
+        let task = tokio::spawn(async move {
+            while let Ok((near, _)) = listener.accept().await {
+                tokio::spawn(relay(near, target, faults.clone()));
+            }
+        });
+        Self { address, target, fault, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// The same text, leading through the proxy.
+    pub fn through(&self, text: &str) -> String {
+        text.replace(&self.target.to_string(), &self.address.to_string())
+    }
+
+    pub fn database(&self, url: &str) -> String {
+        format!("database_url = '{}'\n", self.through(url))
+    }
+
+    pub fn set(&self, fault: Fault) {
+        self.fault.send_replace(fault);
+    }
+
+    pub fn fault(&self) -> Fault {
+        *self.fault.borrow()
+    }
+}
+
+async fn relay(near: TcpStream, target: SocketAddr, fault: watch::Sender<Fault>) -> std::io::Result<()> {
+    let far = TcpStream::connect(target).await?;
+    near.set_nodelay(true).and(far.set_nodelay(true))?;
+    let ((from_near, to_near), (from_far, to_far)) = (near.into_split(), far.into_split());
+    let (doomed, mut changes) = (std::sync::atomic::AtomicBool::new(false), fault.subscribe());
+    let request = |bytes: &[u8]| {
+        if let Fault::DropReplyTo(text) = { *fault.borrow() }
+            && bytes.windows(text.len()).any(|window| window == text.as_bytes())
+        {
+            doomed.store(true, std::sync::atomic::Ordering::SeqCst);
+            fault.send_replace(Fault::None);
+        }
+        true
+    };
+    let reply = |_: &[u8]| *fault.borrow() != Fault::DropReplies && !doomed.load(std::sync::atomic::Ordering::SeqCst);
+    tokio::select! {
+        biased;
+        () = async { drop(changes.wait_for(|fault| *fault == Fault::Cut).await) } => Ok(()),
+        result = pump(from_near, to_far, fault.subscribe(), request) => result,
+        result = pump(from_far, to_near, fault.subscribe(), reply) => result,
+    }
+}
+
+async fn pump(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    mut fault: watch::Receiver<Fault>,
+    passes: impl Fn(&[u8]) -> bool,
+) -> std::io::Result<()> {
+    let mut buffer = vec![0; 32 * 1024];
+    loop {
+        let count = from.read(&mut buffer).await?;
+        let _ = fault.wait_for(|fault| *fault != Fault::Stall).await;
+        if count == 0 || !passes(&buffer[..count]) {
+            return Ok(());
+        }
+        to.write_all(&buffer[..count]).await?;
+    }
+}
