@@ -1,0 +1,97 @@
+//! Load benches on real servers, over loopback. `cargo bench -- NAME…` runs parts; docs/performance.md lists them.
+
+mod baseline;
+mod client;
+mod compare;
+mod etcd_grpc;
+mod handle;
+mod latencies;
+mod peers;
+mod receiver;
+mod scale;
+mod site;
+#[path = "../../tests/soloist/support/mod.rs"]
+#[expect(dead_code, reason = "the benches use a part of the tests' harness")]
+mod support;
+
+use std::time::Duration;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Load {
+    /// Each request durably claims a new app.
+    Accept,
+    /// Every request hits one held app.
+    Storm,
+    /// Claim, run a build that does nothing, record the finish.
+    Cycle,
+    /// Alerts with 1,000 known keys.
+    Duplicates,
+    /// New alerts, counted at the receiver.
+    Delivered,
+    /// Accept, on one connection.
+    Single,
+}
+
+impl Load {
+    const ALL: [Self; 6] = [Self::Accept, Self::Storm, Self::Cycle, Self::Duplicates, Self::Delivered, Self::Single];
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn connections(self) -> usize {
+        if self == Self::Single { 1 } else { 64 }
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+fn length() -> Duration {
+    Duration::from_secs(setting("BENCH_SECONDS", 8))
+}
+
+/// The median, with the least and the most.
+fn spread(values: &[f64]) -> (f64, String) {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let (median, digits) = (sorted[sorted.len() / 2], if sorted[0] < 10.0 { 3 } else { 0 });
+    (median, format!("{median:.digits$} ({:.digits$}–{:.digits$})", sorted[0], sorted[sorted.len() - 1]))
+}
+
+#[actix::main]
+async fn main() {
+    support::allow_many_connections();
+    let asked: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let named = |name: &str| asked.iter().any(|asked| asked == name);
+    let wanted = |name: &str| asked.is_empty() || named(name);
+    for load in Load::ALL.into_iter().filter(|load| wanted(&load.name()) || named("rates")) {
+        compare::run(load).await;
+    }
+    if wanted("handle") {
+        handle::rates().await;
+    }
+    if wanted("reconcile") {
+        handle::reconcile().await;
+    }
+    if wanted("latencies") {
+        latencies::run().await;
+    }
+    // The long ones run only by name.
+    if named("replicas") {
+        scale::replicas().await;
+    }
+    if named("keys") {
+        scale::million_keys().await;
+    }
+    if named("scale") {
+        scale::large_database().await;
+    }
+    if named("soak") {
+        scale::soak().await;
+    }
+}

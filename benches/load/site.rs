@@ -1,0 +1,134 @@
+//! Soloist on a PostgreSQL and a Redis of its own, and the loads as it takes them.
+
+use std::{net::SocketAddr, time::Duration};
+
+use crate::{
+    Load,
+    client::{Traffic, new_key, request},
+    compare::Figures,
+    receiver::Receiver,
+    support::*,
+};
+
+pub struct Site {
+    pub world: World,
+    pub receiver: Receiver,
+    pub redis: Redis,
+    postgres: Postgres,
+}
+
+pub fn publish(app: &str) -> String {
+    request("POST", &format!("/v1/apps/{app}/publish"), "")
+}
+
+pub fn raise(subject: &str) -> String {
+    request("POST", "/v1/alerts", &format!(r#"{{"name":"low_credits","subject":"{subject}"}}"#))
+}
+
+pub async fn metric(replica: &Replica, name: &str) -> f64 {
+    let metrics = replica.get("/metrics").await.text;
+    metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
+}
+
+pub async fn finishes(replicas: &[&Replica]) -> f64 {
+    futures_util::future::join_all(
+        replicas.iter().map(|replica| metric(replica, "soloist_builds_total{outcome=\"succeeded\"}")),
+    )
+    .await
+    .iter()
+    .sum()
+}
+
+/// A field of /proc/PID/FILE, in MiB.
+pub fn memory(process: u32, file: &str, field: &str) -> f64 {
+    let text = std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default();
+    text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok()).unwrap_or(0.0)
+        / 1024.0
+}
+
+pub fn resident(process: &Process) -> f64 {
+    memory(process.0.id(), "status", "VmRSS:")
+}
+
+impl Site {
+    pub async fn start(settings: &str) -> Self {
+        let postgres = Postgres::start_with(settings, &[]);
+        Self { world: World::on(postgres.url()), receiver: Receiver::start(), redis: Redis::start().await, postgres }
+    }
+
+    pub fn config(&self, max_builds: u32) -> String {
+        let url = format!("url = 'http://{}'", self.receiver.address);
+        let secret = "secret = 'whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw'";
+        format!(
+            "{}[publish]\n{url}\nmax_builds = {max_builds}\n[[sinks]]\nname = 'ops'\nkind = 'webhook'\n{url}\n{secret}\n",
+            self.redis.setting()
+        )
+    }
+
+    /// A replica whose every slot is taken, so that further publishes are past `max_builds`.
+    pub async fn full_replica(&self, builds: u32) -> Replica {
+        let replica = self.world.replica(&self.config(builds)).await;
+        Traffic::new(202, "", || publish(&format!("slow-{}", new_key())))
+            .times(replica.address, 8, builds.into())
+            .await;
+        until("it is full", async || metric(&replica, "soloist_leases ").await == f64::from(builds)).await;
+        replica
+    }
+
+    pub async fn replica_for(&self, load: Load) -> Replica {
+        if load == Load::Cycle { self.world.replica(&self.config(10_000)).await } else { self.full_replica(8).await }
+    }
+
+    /// All of PostgreSQL's processes, with shared pages counted once.
+    pub fn postgres_memory(&self) -> f64 {
+        let main = self.postgres.process_id();
+        let children = std::fs::read_to_string(format!("/proc/{main}/task/{main}/children")).unwrap_or_default();
+        children
+            .split_whitespace()
+            .map(|id| id.parse().unwrap())
+            .chain([main])
+            .map(|id| memory(id, "smaps_rollup", "Pss:"))
+            .sum()
+    }
+
+    /// A rate, or for one connection the median latency.
+    pub async fn measure(&self, load: Load, replicas: &[&Replica], length: Duration) -> f64 {
+        let (servers, held): (Vec<SocketAddr>, _) =
+            (replicas.iter().map(|replica| replica.address).collect(), format!("slow-{}", new_key()));
+        let traffic = match load {
+            Load::Accept | Load::Single => Traffic::new(202, "\"queued\"", || publish(&new_key())),
+            Load::Cycle => Traffic::new(202, "\"fence\"", || publish(&new_key())),
+            Load::Storm => {
+                // Another replica takes the claim, so these know nothing of it.
+                let mut other = self.world.replica(&self.config(0)).await;
+                other.publish(&held, json!({})).await.is(202);
+                other.stop().await;
+                Traffic::new(409, "publish_in_progress", move || publish(&held))
+            }
+            Load::Duplicates => {
+                for key in 0..1000 {
+                    replicas[0].raise("low_credits", &format!("{held}-{key}")).await.is(202);
+                }
+                Traffic::new(200, "duplicate", move || raise(&format!("{held}-{}", fastrand::u32(..1000))))
+            }
+            Load::Delivered => Traffic::new(202, "accepted", || raise(&new_key())),
+        };
+        let done = async || if load == Load::Cycle { finishes(replicas).await } else { self.receiver.alerts() };
+        let (before, began) = (done().await, std::time::Instant::now());
+        let mut sample = traffic.drive(&servers, load.connections(), length).await;
+        match load {
+            Load::Single => sample.millis(0.5),
+            Load::Cycle | Load::Delivered => (done().await - before) / began.elapsed().as_secs_f64(),
+            _ => sample.rate(),
+        }
+    }
+}
+
+pub async fn run(load: Load) -> Figures {
+    let site = Site::start("").await;
+    let replica = site.replica_for(load).await;
+    let process = replica.process.as_ref().unwrap();
+    let idle = resident(process);
+    let value = site.measure(load, &[&replica], crate::length()).await;
+    Figures { value, memory: Some((idle, resident(process))), postgres_memory: Some(site.postgres_memory()) }
+}
