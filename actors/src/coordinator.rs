@@ -13,7 +13,7 @@ use crate::{
 
 const MAX_REQUESTS: usize = 4096;
 const MAX_WAITS: usize = 16_384;
-/// How long interrupted work and deliveries in flight get to end.
+/// How long calls in flight get to end.
 const LAST_GRACE: Duration = Duration::from_secs(15);
 
 /// What requests work on.
@@ -81,8 +81,8 @@ impl Coordinator {
     }
 
     /// Hands remote builds over, and waits for local builds and job runs. Those that outlast the
-    /// drain period are stopped, and their claims are freed.
-    pub async fn stop(&self) {
+    /// drain period are stopped, and their claims are freed. Tells whether that is all on record.
+    pub async fn stop(&self) -> bool {
         let Core { shared, publishers, alerts, jobs, .. } = &self.0.core;
         let builds = &publishers.builds;
         self.drain();
@@ -94,7 +94,7 @@ impl Coordinator {
         let work_ends = || async { tokio::join!(builds.idle(), jobs.running.wait()) };
         let _ = timeout(shared.settings.drain.0, shared.interrupted.run_until_cancelled(work_ends())).await;
         self.interrupt();
-        let _ = timeout(LAST_GRACE, work_ends()).await;
+        let work_has_ended = timeout(shared.settings.stop_grace.0, work_ends()).await.is_ok();
 
         shared.released.cancel();
         alerts.sending.close();
@@ -102,6 +102,7 @@ impl Coordinator {
         tokio::join!(alerts.catch_up(), alerts.store_counts());
         let _ = depart(shared, shared.settings.replica, false).await;
         shared.hints.flush(&shared.db, shared.settings.replica).await;
+        work_has_ended && shared.db.availability().outage().is_none()
     }
 }
 

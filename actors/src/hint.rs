@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
-use crate::{postgres::Db, shared::Shared};
+use crate::{alert::Forget, postgres::Db, shared::Shared};
 
 pub(crate) const ROUTINES: &[&str] = crate::postgres::routines!["send_hints"];
 /// How often listeners look without a hint.
@@ -38,6 +38,8 @@ pub(crate) enum Hint {
     Jobs,
     /// A deployment has a new state or new log lines.
     Changed(Uuid),
+    /// An alert's key was resolved.
+    Resolved(Uuid),
     /// A replica has started.
     Hello,
 }
@@ -75,6 +77,7 @@ impl Hints {
             Hint::Renew => self.renew.notify_one(),
             Hint::Jobs => self.jobs.notify_one(),
             Hint::Changed(id) => self.watched.lock().get(&id).map_or((), |sender| sender.send_replace(())),
+            Hint::Resolved(_) => {}
             Hint::Hello => self.has_peers.store(true, Relaxed),
         }
     }
@@ -100,18 +103,22 @@ impl Hints {
             tokio::time::sleep(SPACING).await;
         }
     }
+}
 
-    async fn listen(&self, db: &Db, replica: Uuid) {
-        loop {
-            let heard = |payload: &str| match serde_json::from_str::<(Uuid, Vec<Hint>)>(payload) {
-                Ok((sender, hints)) if sender != replica => hints.into_iter().for_each(|hint| self.apply(hint)),
-                _ => {}
-            };
-            if let Err(error) = db.listen(heard).await {
-                tracing::debug!(%error, "not listening for hints");
-            }
-            tokio::time::sleep(POLL).await;
+async fn listen(shared: &Shared) {
+    let apply = |hint: Hint| match hint {
+        Hint::Resolved(key) => shared.tell_alert_actor(Forget(key)),
+        _ => shared.hints.apply(hint),
+    };
+    let heard = |payload: &str| match serde_json::from_str::<(Uuid, Vec<Hint>)>(payload) {
+        Ok((sender, hints)) if sender != shared.settings.replica => hints.into_iter().for_each(apply),
+        _ => {}
+    };
+    loop {
+        if let Err(error) = shared.db.listen(heard).await {
+            tracing::debug!(%error, "not listening for hints");
         }
+        tokio::time::sleep(POLL).await;
     }
 }
 
@@ -150,7 +157,7 @@ impl Actor for HintActor {
         ctx.spawn(fut::wrap_future(async move {
             let Shared { hints, db, settings, .. } = &*shared;
             hints.tell_peers(Hint::Hello);
-            tokio::join!(hints.forward(db, settings.replica), hints.listen(db, settings.replica));
+            tokio::join!(hints.forward(db, settings.replica), listen(&shared));
         }));
     }
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub retention: Period,
     /// How long a stop waits for local builds and job runs before it ends them.
     pub drain: Period,
+    /// How long they then get to end.
+    pub stop_grace: Period,
     /// Masked in all output that is stored.
     pub secrets: Vec<String>,
     pub publish: PublishSettings,
@@ -66,6 +68,7 @@ impl Settings {
             replica_name: "embedded".into(),
             retention: Period::days(30),
             drain: Period::secs(300),
+            stop_grace: Period::secs(15),
             secrets: Vec::new(),
             publish: PublishSettings {
                 terms: LeaseTerms { heartbeat: Period::secs(30), lease: Period::secs(300) },

@@ -35,6 +35,13 @@ pub(crate) enum Claim {
     Held,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Holding {
+    Always,
+    /// After a claim. If the key is gone, a resolve came in between, and must not be undone.
+    UnlessForgotten,
+}
+
 pub(crate) struct WindowClaims {
     prefix: String,
     redis: Option<(Batcher<Commands>, Arc<Availability>)>,
@@ -92,8 +99,9 @@ impl WindowClaims {
     }
 
     /// Holds the key for the rest of its window, whoever had it.
-    pub async fn hold(&self, key: &str, rest: Duration) {
-        let _ = self.hurried(|| self.set(key, HELD.as_bytes(), rest)).await;
+    pub async fn hold(&self, key: &str, rest: Duration, holding: Holding) {
+        let condition = (holding == Holding::UnlessForgotten).then_some("XX");
+        let _ = self.hurried(|| self.set(key, HELD.as_bytes(), rest).arg(condition).take()).await;
     }
 
     pub async fn forget(&self, keys: &[String]) {

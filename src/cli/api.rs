@@ -107,6 +107,11 @@ impl Api {
         }))
     }
 
+    /// Whether a request that ended in this error can have been carried out all the same.
+    pub fn may_have_acted(&self, error: &anyhow::Error) -> bool {
+        self.reached.get() && error.downcast_ref::<Problem>().is_none_or(|problem| problem.status == 503)
+    }
+
     fn unreachable(&self, error: reqwest::Error) -> Problem {
         let (origin, cause) = (self.address.0.origin().ascii_serialization(), client::describe(error));
         let cause = cause.rsplit(": ").next().unwrap_or_default();

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use eventsource_stream::Eventsource;
 use futures_util::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -74,14 +74,23 @@ pub async fn follow(
     }
 }
 
-/// Follows a deployment, says how it ended, and exits with that.
-pub async fn to_result(api: &Api, id: Uuid) -> Result<ExitCode> {
+/// Follows a publish to its end. A successor with the very same request stands in for it.
+pub async fn to_end(api: &Api, mut id: Uuid) -> Result<Deployment> {
     let print = |text: &str| {
         if api.json { io::stderr().write_all(text.as_bytes()) } else { io::stdout().write_all(text.as_bytes()) }
     };
-    let deployment = follow(api, id, None, print).await?;
-    api.print(&deployment, verdict)?;
-    Ok(exit_code(&deployment))
+    loop {
+        show::note(format_args!("Following deployment {id}."));
+        let ended = follow(api, id, None, print)
+            .await
+            .with_context(|| format!("The publish goes on; `soloist logs -f {id}` follows it"))?;
+        let Some(later) = ended.replaced_by else { return Ok(ended) };
+        let later: Deployment = api.get(&["deployments", &later.to_string()]).await?;
+        if !later.is_request(&ended.slug, &ended.revision, &ended.params) {
+            return Ok(ended);
+        }
+        id = later.id;
+    }
 }
 
 pub fn exit_code(deployment: &Deployment) -> ExitCode {

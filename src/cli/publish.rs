@@ -52,7 +52,7 @@ struct Manner {
     /// Exit once the publish is accepted
     #[arg(long)]
     no_wait: bool,
-    /// Makes a repeat within 24 hours follow the same deployment
+    /// If this publish is accepted, makes a repeat within 24 hours follow the same deployment
     #[arg(long)]
     idempotency_key: Option<IdempotencyKey>,
 }
@@ -86,17 +86,19 @@ impl Manner {
         // There is always a key, so that a retry after a lost reply cannot publish twice.
         let key = self.idempotency_key.as_ref().map_or_else(|| Uuid::new_v4().to_string(), ToString::to_string);
         let request =
-            api.request(Method::POST, &["apps", app.as_str(), action]).header("Idempotency-Key", key).json(body);
-        let deployment: Deployment = match api.call(request).await {
+            api.request(Method::POST, &["apps", app.as_str(), action]).header("Idempotency-Key", &key).json(body);
+        let mut deployment: Deployment = match api.call(request).await {
             Ok(deployment) => deployment,
+            Err(error) if api.may_have_acted(&error) => {
+                return Err(error.context(format!("The outcome is unknown; repeat this with --idempotency-key {key}")));
+            }
             Err(error) => api.get(&["deployments", &winner(app, error)?.to_string()]).await?,
         };
-        if self.no_wait {
-            api.print(&deployment, follow::verdict)?;
-            return Ok(follow::exit_code(&deployment));
+        if !self.no_wait {
+            deployment = follow::to_end(api, deployment.id).await?;
         }
-        show::note(format_args!("Following deployment {}.", deployment.id));
-        follow::to_result(api, deployment.id).await
+        api.print(&deployment, follow::verdict)?;
+        Ok(follow::exit_code(&deployment))
     }
 }
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::show;
 use crate::{
     config::{Config, DEFAULT_FILE},
-    serve::find_programs,
+    serve::PrivatePostgres,
 };
 
 pub fn init(file: Option<&Path>) -> Result<()> {
@@ -30,13 +30,18 @@ pub async fn check(file: Option<&Path>) -> Result<ExitCode> {
     let stores = check_stores(&config.settings(Uuid::nil(), stand_in), config.database_url.is_some()).await?;
     findings.extend(stores.into_iter().map(|(store, finding)| (store.to_owned(), finding)));
     if config.database_url.is_none() {
-        let programs = find_programs(&config.data_dir()).map_err(|error| error.to_string());
-        findings.push(("postgres".into(), programs.map(|_| format!("private, in {}", config.data_dir().display()))));
+        let programs = PrivatePostgres::locate(&config.data_dir())
+            .and_then(|private| private.check())
+            .map_err(|error| error.to_string());
+        findings.push(("postgres".into(), programs.map(|()| format!("private, in {}", config.data_dir().display()))));
     }
     for (key, program) in config.programs() {
         let missing =
             format!("{} was not found, or is not executable. Paths start at the config file's folder.", program.name());
         findings.push((key, if program.is_installed() { Ok(program.name().to_owned()) } else { Err(missing) }));
+    }
+    for name in &config.ignored {
+        show::line(format_args!("note  {name} fits no key, and is ignored"))?;
     }
     for (what, finding) in &findings {
         match finding {

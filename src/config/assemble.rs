@@ -66,6 +66,7 @@ impl Config {
             set(&mut own.stall_after, publish.stall_after);
             set(&mut own.max_log_bytes, publish.max_log_bytes);
             own.timeout = publish.timeout;
+            settings.stop_grace = settings.stop_grace.max(Period(publish.grace.unwrap_or(GRACE).0 + Period::secs(5).0));
         }
         settings
     }

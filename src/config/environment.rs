@@ -42,8 +42,9 @@ const NOT_TEXT: [&str; 12] = [
     "tokens",
 ];
 
-pub(super) fn apply(config: &mut Table, variables: impl Iterator<Item = (String, String)>) -> Result<()> {
-    let mut variables: Vec<_> = variables.collect();
+/// Gives the names of the variables that it left alone.
+pub(super) fn apply(config: &mut Table, variables: impl Iterator<Item = (String, String)>) -> Result<Vec<String>> {
+    let (mut variables, mut ignored) = (variables.collect::<Vec<_>>(), Vec::new());
     // A whole list comes before its entries' keys.
     variables.sort();
     for (name, text) in variables {
@@ -57,11 +58,12 @@ pub(super) fn apply(config: &mut Table, variables: impl Iterator<Item = (String,
             entry(config, head, rest)
                 .ok_or_else(|| anyhow!("{name} fits no [[{head}]] entry. Add the entry, or unset the variable."))?
         } else {
+            ignored.extend((!["url", "token", "config", "log"].contains(&path.as_str())).then_some(name));
             continue;
         };
         set(table, key, text).map_err(|error| anyhow!("{name}: {error}"))?;
     }
-    Ok(())
+    Ok(ignored)
 }
 
 fn section<'a>(table: &'a mut Table, name: &str) -> Result<&'a mut Table> {

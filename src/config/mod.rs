@@ -54,6 +54,9 @@ pub struct Config {
     /// The config file's folder. Commands run in it, and relative paths start from it.
     #[serde(skip)]
     folder: PathBuf,
+    /// `SOLOIST_*` variables that fit no key.
+    #[serde(skip)]
+    pub ignored: Vec<String>,
 }
 
 impl Default for Config {
@@ -79,6 +82,7 @@ impl Default for Config {
             jobs: Vec::new(),
             tokens: Vec::new(),
             folder: PathBuf::new(),
+            ignored: Vec::new(),
         }
     }
 }
@@ -111,11 +115,25 @@ impl Config {
                 error.message().trim()
             )
         })?;
-        environment::apply(&mut table, variables)?;
-        let config: Self = serde_path_to_error::deserialize(table).map_err(|error| match error.path().to_string() {
-            path if path == "." => anyhow!("{}", error.inner().message()),
-            path => anyhow!("{path}: {}", error.inner().message()),
+        let ignored = environment::apply(&mut table, variables)?;
+        let mut config: Self = serde_path_to_error::deserialize(table).map_err(|error| {
+            // A misplaced secret would be quoted.
+            let message = match error.inner().message().rsplit_once(", expected ") {
+                Some((found, expected)) if found.starts_with("invalid type") => {
+                    format!(
+                        "this must be {}",
+                        if expected.starts_with("struct") || expected == "a map" {
+                            "a table of keys and values"
+                        } else {
+                            expected
+                        }
+                    )
+                }
+                _ => error.inner().message().to_owned(),
+            };
+            anyhow!("{}: {message}", error.path())
         })?;
+        config.ignored = ignored;
         access::check(&config.tokens)?;
         config.drain_delay().within("drain_delay", Period::secs(0), Period::secs(600))?;
         if !config.listen.ip().is_loopback() {
@@ -141,7 +159,8 @@ impl Config {
         let own = || {
             dirs::data_dir().filter(|_| !nix::unistd::geteuid().is_root()).unwrap_or("/var/lib".into()).join("soloist")
         };
-        self.data_dir.as_ref().map_or_else(own, |dir| self.folder.join(dir))
+        let in_home = |dir: &Path| Some(dirs::home_dir()?.join(dir.strip_prefix("~").ok()?));
+        self.data_dir.as_ref().map_or_else(own, |dir| in_home(dir).unwrap_or_else(|| self.folder.join(dir)))
     }
 
     /// How long a stopping replica still answers, so that a load balancer notices first.
@@ -176,9 +195,12 @@ mod tests {
 
     #[test]
     fn an_error_never_quotes_a_secret() {
-        for text in
-            ["database_url = postgres://me:424242@db", "[[tokens]]\nsecret = 424242", "[publish]\nurl = 'ftp://424242'"]
-        {
+        for text in [
+            "database_url = postgres://me:424242@db",
+            "[[tokens]]\nsecret = 424242",
+            "tokens = ['424242']",
+            "[publish]\nurl = 'ftp://424242'",
+        ] {
             let error = format!("{:#}", parse(text, &[]).err().unwrap());
             assert!(!error.contains("424242"), "{error}");
         }

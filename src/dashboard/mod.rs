@@ -90,12 +90,15 @@ async fn sign_in(
     request: HttpRequest,
     credentials: Body<Credentials>,
 ) -> Result<HttpResponse, Problem> {
-    Ok(HttpResponse::NoContent().cookie(access.sign_in(&request, &credentials.0.token)?).finish())
+    access::from_page(&request)?;
+    let (cookie, key) = access.sign_in(&request, &credentials.0.token)?;
+    Ok(HttpResponse::Ok().cookie(cookie).json(serde_json::json!({ "key": key })))
 }
 
 #[post("/signout")]
-async fn sign_out(_: Caller) -> HttpResponse {
+async fn sign_out(request: HttpRequest) -> Result<HttpResponse, Problem> {
+    access::from_page(&request)?;
     let mut cookie = Cookie::build(access::COOKIE, "").path("/").finish();
     cookie.make_removal();
-    HttpResponse::NoContent().cookie(cookie).finish()
+    Ok(HttpResponse::NoContent().cookie(cookie).finish())
 }

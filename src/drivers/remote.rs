@@ -72,6 +72,8 @@ struct Progress {
     maybe_sent: bool,
     /// The orchestrator said just now that it does not have the build.
     absent: bool,
+    /// The latest call was a DELETE.
+    deleting: bool,
     deleted: bool,
     broken_starts: u32,
     /// Why the start is being withdrawn.
@@ -111,7 +113,8 @@ impl Orchestrator for HttpOrchestrator {
         let mut progress = Progress { seen, maybe_sent: build.adopted, absent: !build.adopted, ..Progress::default() };
         let (mut last_news, mut last_answer, mut reported) = (Instant::now(), Instant::now(), false);
         loop {
-            let (call, lines) = (progress.next_call(build.stop.is_cancelled()), build.log.remote_lines());
+            let stopping = build.stop.is_cancelled();
+            let (call, lines) = (progress.next_call(stopping), build.log.remote_lines());
             let result = self.send(call, &build).await;
             let mut pause = Duration::ZERO;
             match progress.learn(call, &result, &build) {
@@ -134,7 +137,7 @@ impl Orchestrator for HttpOrchestrator {
                     pause = backoff.mul_f64(0.5 + fastrand::f64()).max(asked.min(Duration::from_secs(60)));
                 }
             }
-            if build.stop.is_cancelled() && (call == Call::Delete || progress.deleted) {
+            if stopping {
                 sleep(pause).await;
             } else if !pause.is_zero() {
                 build.stop.run_until_cancelled(sleep(pause)).await;
@@ -144,10 +147,13 @@ impl Orchestrator for HttpOrchestrator {
 }
 
 impl Progress {
-    fn next_call(&self, stopping: bool) -> Call {
+    fn next_call(&mut self, stopping: bool) -> Call {
+        let ending = stopping || self.withdrawn.is_some();
+        // A DELETE may have worked although its answer told nothing, so reads come in between.
+        self.deleting = ending && !self.deleted && !self.deleting;
         match self {
-            Self { deleted: false, withdrawn, .. } if stopping || withdrawn.is_some() => Call::Delete,
-            Self { absent: true, deleted: false, .. } => Call::Put,
+            Self { deleting: true, .. } => Call::Delete,
+            Self { absent: true, .. } if !ending => Call::Put,
             _ => Call::Get,
         }
     }
@@ -157,6 +163,7 @@ impl Progress {
         let first_start = call == Call::Put && !std::mem::replace(&mut self.maybe_sent, true);
         self.absent = false;
         let reply = result.as_ref().map_err(Clone::clone)?;
+        self.deleted |= call == Call::Delete && reply.status.is_success();
         if reply.status == StatusCode::NOT_FOUND && call != Call::Put {
             if self.deleted || call == Call::Delete {
                 return Ok(Some(self.cancelled()));
@@ -183,7 +190,6 @@ impl Progress {
             Err(cause) => return Err(cause),
         };
         self.seen = true;
-        self.deleted |= call == Call::Delete;
         // Only a read takes an offset; the other calls give the log from its start.
         let known = if call == Call::Get { 0 } else { build.log.remote_lines() as usize };
         build.log.write_lines(state.log.as_deref().and_then(|log| log.get(known..)).unwrap_or_default());

@@ -46,16 +46,26 @@ impl Access {
         if let Some(secret) = presented_secret(request) {
             return self.by_secret(&secret).map(|(_, caller)| caller.clone());
         }
-        let caller = request.cookie(COOKIE).and_then(|cookie| self.by_cookie(cookie.value())).ok_or_else(|| {
-            Problem::new(
+        let (secret, caller) =
+            request.cookie(COOKIE).and_then(|cookie| self.by_cookie(cookie.value())).ok_or_else(|| {
+                Problem::new(
+                    Code::Unauthorized,
+                    "Send a token as `Authorization: Bearer TOKEN`. The command line reads SOLOIST_TOKEN.",
+                )
+            })?;
+        let has_key = || {
+            request
+                .headers()
+                .get(PAGE_HEADER)
+                .is_some_and(|key| key.as_bytes().ct_eq(page_key(secret).as_bytes()).into())
+        };
+        if !request.method().is_safe() && !has_key() {
+            return Err(Problem::new(
                 Code::Unauthorized,
-                "Send a token as `Authorization: Bearer TOKEN`. The command line reads SOLOIST_TOKEN.",
-            )
-        })?;
-        if !request.method().is_safe() {
-            from_page(request)?;
+                "The sign-in cookie alone changes nothing. Sign in on this page, or send a token.",
+            ));
         }
-        Ok(caller)
+        Ok(caller.clone())
     }
 
     /// With no tokens, a page of another site must not reach Soloist through the user's browser.
@@ -80,15 +90,16 @@ impl Access {
         }
     }
 
-    /// The cookie holds no secret, and any replica can check it.
-    pub fn sign_in(&self, request: &HttpRequest, secret: &str) -> Result<Cookie<'static>, Problem> {
-        from_page(request)?;
-        let until = Timestamp::now().as_second() + SIGNED_IN_FOR.whole_seconds();
-        let value = cookie_value(&self.by_secret(secret)?.0, until);
+    /// Gives a cookie and a key, which any replica can check. A browser sends cookies to every
+    /// port of a host, so a change also needs the key, which only the page's own origin can read.
+    pub fn sign_in(&self, request: &HttpRequest, secret: &str) -> Result<(Cookie<'static>, String), Problem> {
+        let (secret, until) =
+            (&self.by_secret(secret)?.0, Timestamp::now().as_second() + SIGNED_IN_FOR.whole_seconds());
+        let value = cookie_value(secret, until);
         let secure =
             request.headers().get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
         let cookie = Cookie::build(COOKIE, value).path("/").http_only(true).same_site(SameSite::Strict);
-        Ok(cookie.secure(secure).max_age(SIGNED_IN_FOR).finish())
+        Ok((cookie.secure(secure).max_age(SIGNED_IN_FOR).finish(), page_key(secret)))
     }
 
     fn by_secret(&self, secret: &str) -> Result<&(Secret, Caller), Problem> {
@@ -98,11 +109,11 @@ impl Access {
         })
     }
 
-    fn by_cookie(&self, value: &str) -> Option<Caller> {
+    fn by_cookie(&self, value: &str) -> Option<&(Secret, Caller)> {
         let until = value.split_once('.')?.0.parse().ok().filter(|until| *until > Timestamp::now().as_second())?;
         let fits =
             |(secret, _): &&(Secret, Caller)| cookie_value(secret, until).as_bytes().ct_eq(value.as_bytes()).into();
-        self.tokens.iter().find(fits).map(|(_, caller)| caller.clone())
+        self.tokens.iter().find(fits)
     }
 }
 
@@ -110,19 +121,24 @@ fn host(request: &HttpRequest) -> &str {
     request.headers().get(header::HOST).map_or("localhost", |host| host.to_str().unwrap_or_default())
 }
 
-fn cookie_value(secret: &Secret, until: i64) -> String {
+fn signed(secret: &Secret, text: &str) -> String {
     let mac = Hmac::<Sha256>::new_from_slice(secret.expose().as_bytes()).expect("HMAC takes a key of any length");
-    format!("{until}.{}", hex::encode(mac.chain_update(format!("sign-in until {until}")).finalize().into_bytes()))
+    hex::encode(mac.chain_update(text).finalize().into_bytes())
 }
 
-fn from_page(request: &HttpRequest) -> Result<(), Problem> {
+fn cookie_value(secret: &Secret, until: i64) -> String {
+    format!("{until}.{}", signed(secret, &format!("sign-in until {until}")))
+}
+
+fn page_key(secret: &Secret) -> String {
+    signed(secret, "page key")
+}
+
+pub fn from_page(request: &HttpRequest) -> Result<(), Problem> {
     if request.headers().contains_key(PAGE_HEADER) {
         return Ok(());
     }
-    Err(Problem::new(
-        Code::Forbidden,
-        "The sign-in cookie works only from Soloist's own page. Send a bearer token instead.",
-    ))
+    Err(Problem::new(Code::Forbidden, "Only Soloist's own page signs in and out. Send a bearer token instead."))
 }
 
 fn presented_secret(request: &HttpRequest) -> Option<std::borrow::Cow<'_, str>> {

@@ -1,5 +1,7 @@
 //! Alertmanager's API for senders, so that Prometheus and amtool work unchanged.
 
+use std::collections::BTreeMap;
+
 use actix_web::{HttpRequest, HttpResponse, post, web::Payload};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
@@ -25,9 +27,9 @@ pub fn routes(config: &mut ServiceConfig<'_>) {
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct PostableAlert {
-    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    #[schema(value_type = BTreeMap<String, String>)]
     labels: Option<Labels>,
-    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
     annotations: Option<Labels>,
     starts_at: Option<Timestamp>,
     /// The alert is resolved once this has passed.
@@ -56,9 +58,15 @@ async fn post_alerts(
             .acquire()
             .await;
         let alerts: Vec<PostableAlert> = body::parse(body::trim(&body::read(&request, payload, BODY_LIMIT).await?))?;
-        let now = Timestamp::now();
-        let results: Vec<_> =
-            stream::iter(alerts).map(|alert| alert.apply(&soloist, now)).buffer_unordered(AT_ONCE).collect().await;
+        // Entries of one label set are applied in order, and different sets side by side.
+        let (now, mut sets) = (Timestamp::now(), BTreeMap::<Labels, Vec<PostableAlert>>::new());
+        for mut alert in alerts {
+            alert.labels.get_or_insert_default().retain(|_, value| !value.is_empty());
+            sets.entry(alert.labels.clone().unwrap_or_default()).or_default().push(alert);
+        }
+        let in_order =
+            |set: Vec<PostableAlert>| stream::iter(set).then(|alert| alert.apply(&soloist, now)).collect::<Vec<_>>();
+        let results = stream::iter(sets.into_values()).map(in_order).buffer_unordered(AT_ONCE).concat().await;
         results
             .into_iter()
             .filter_map(Result::err)
@@ -96,8 +104,7 @@ impl PostableAlert {
     }
 
     fn into_raise(self) -> Result<Raise, Error> {
-        let mut labels = self.labels.unwrap_or_default();
-        labels.retain(|_, value| !value.is_empty());
+        let labels = self.labels.unwrap_or_default();
         if labels.is_empty() {
             return Err(Error::invalid("labels: an alert needs at least one label with a value. Add alertname."));
         }

@@ -28,8 +28,8 @@ fn idempotency_key(request: &HttpRequest) -> Result<Option<IdempotencyKey>, Prob
 fn present(outcome: PublishOutcome) -> HttpResponse {
     match outcome {
         PublishOutcome::Accepted(deployment) => HttpResponse::Accepted().json(deployment),
-        PublishOutcome::InProgress { running, same_request } => {
-            Problem::in_progress(&running, same_request).error_response()
+        PublishOutcome::InProgress { running, same_request, rollback_to } => {
+            Problem::in_progress(&running, same_request, rollback_to).error_response()
         }
     }
 }

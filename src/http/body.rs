@@ -20,8 +20,14 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
     type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let bytes = read(request, payload.take(), LIMIT);
+        let (bytes, has_query) = (read(request, payload.take(), LIMIT), !request.query_string().is_empty());
         Box::pin(async move {
+            if has_query {
+                return Err(Problem::new(
+                    Code::InvalidRequest,
+                    "This route takes no query. Send its fields in a JSON body.",
+                ));
+            }
             match trim(&bytes.await?) {
                 [] => parse(b"{}"),
                 object @ [b'{', ..] => parse(object),

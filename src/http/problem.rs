@@ -55,6 +55,8 @@ pub struct Rival {
     pub deployment_id: Uuid,
     pub revision: Option<Revision>,
     pub same_request: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback_to: Option<Uuid>,
     pub by: String,
     pub since: Timestamp,
 }
@@ -67,6 +69,8 @@ struct RivalFields {
     revision: Option<Revision>,
     /// Whether it has the slug, revision and params that were asked for.
     same_request: Option<bool>,
+    /// A rollback's target, to name as `to` in a repeat.
+    rollback_to: Option<Uuid>,
     by: Option<String>,
     since: Option<Timestamp>,
 }
@@ -77,16 +81,21 @@ impl Problem {
         Self { title: title.into(), status, code, detail: detail.into(), rival: None }
     }
 
-    pub fn in_progress(running: &Deployment, same_request: bool) -> Self {
-        let detail = match same_request {
-            true => "The same request is already being published. Nothing failed: wait for that deployment.",
-            false => {
-                "Another request is being published, and yours was not. Wait for that deployment and publish again, or queue."
-            }
+    pub fn in_progress(running: &Deployment, same_request: bool, rollback_to: Option<Uuid>) -> Self {
+        let detail = match (same_request, rollback_to) {
+            (true, _) => "The same request is already being published. Nothing failed: wait for that deployment.".into(),
+            (false, None) => "Another request is being published, and yours was not. Wait for that deployment and publish again, or queue.".into(),
+            (false, Some(to)) => format!("Another request is being published. Wait for that deployment or queue, and roll back to {to} by its id."),
         };
         let Deployment { id, revision, by, created_at, .. } = running;
-        let rival =
-            Rival { deployment_id: *id, revision: revision.clone(), same_request, by: by.clone(), since: *created_at };
+        let rival = Rival {
+            deployment_id: *id,
+            revision: revision.clone(),
+            same_request,
+            rollback_to,
+            by: by.clone(),
+            since: *created_at,
+        };
         Self { rival: Some(Box::new(rival)), ..Self::new(Code::PublishInProgress, detail) }
     }
 

@@ -3,6 +3,7 @@
 use actix_web::{
     HttpRequest, HttpResponse, get,
     http::header,
+    route,
     web::{Data, Json},
 };
 use soloist_actors::{GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
@@ -16,7 +17,7 @@ pub fn routes(config: &mut ServiceConfig<'_>) {
 
 /// Whether the process is alive
 #[utoipa::path(security(()), responses((status = 200, body = String, content_type = "text/plain", description = "Alive")))]
-#[get("/healthz")]
+#[route("/healthz", method = "GET", method = "HEAD")]
 async fn healthz(access: Data<Access>, request: HttpRequest) -> Result<&'static str, Problem> {
     access.check_origin(&request).map(|()| "ok\n")
 }
@@ -26,7 +27,7 @@ async fn healthz(access: Data<Access>, request: HttpRequest) -> Result<&'static 
     (status = 200, body = Health, description = "Ready"),
     (status = 503, body = Health, description = "Draining, without PostgreSQL, or restarting an actor"),
 ))]
-#[get("/readyz")]
+#[route("/readyz", method = "GET", method = "HEAD")]
 async fn readyz(access: Data<Access>, request: HttpRequest, soloist: Soloist) -> Result<HttpResponse, Problem> {
     access.check_origin(&request)?;
     let mut state = soloist.send(GetHealth).await?;

@@ -26,19 +26,20 @@ pub fn refusal(error: Error) -> CallToolResult {
 pub async fn published(soloist: &Coordinator, outcome: PublishOutcome) -> Result<CallToolResult, Error> {
     match outcome {
         PublishOutcome::Accepted(deployment) => state(soloist, &deployment, json!({ "outcome": "accepted" })).await,
-        PublishOutcome::InProgress { running, same_request } => {
+        PublishOutcome::InProgress { running, same_request, rollback_to } => {
+            let to = rollback_to.map(|to| format!(" and to = {to}")).unwrap_or_default();
             let next = match same_request {
                 true => {
                     format!("Nothing failed: the same request is already being published. {WAIT} Its result is yours.")
                 }
                 false => format!(
-                    "Nothing failed: another request is being published, and yours has not started. {WAIT} Its result is \
-                     not yours: afterwards repeat this call unchanged. Or repeat it now with queue = true."
+                    "Nothing failed, so change nothing in the app. Another request is being published, and its result is \
+                     not yours. Repeat this call with queue = true{to}, and wait for the deployment that you get."
                 ),
             };
             Ok(CallToolResult::structured(json!({
                 "outcome": "publish_in_progress", "deployment_id": running.id, "same_request": same_request,
-                "deployment": running, "next": next,
+                "rollback_to": rollback_to, "deployment": running, "next": next,
             })))
         }
     }
@@ -46,19 +47,23 @@ pub async fn published(soloist: &Coordinator, outcome: PublishOutcome) -> Result
 
 /// Adds a deployment, and what to do about it, to `result`.
 pub async fn state(soloist: &Coordinator, deployment: &Deployment, mut result: Value) -> Result<CallToolResult, Error> {
+    let revision = deployment.revision.as_ref().map_or("no revision".into(), |revision| format!("revision {revision}"));
+    let if_yours = |advice: &str| {
+        let (status, by) = (deployment.status.as_str(), &deployment.by);
+        format!(
+            "The deployment of {revision} by {by} ended as {status}. If it is your request: {advice} If it is not, \
+             it says nothing about yours: change nothing, and publish your own."
+        )
+    };
     let next = match deployment.status {
-        Status::Queued | Status::Building => &format!("It has not ended yet, and nothing is wrong. {WAIT}"),
-        Status::Succeeded => "This deployment went live. If its revision is the one you asked for, you are done.",
+        Status::Queued | Status::Building => format!("It has not ended yet, and nothing is wrong. {WAIT}"),
+        Status::Succeeded => if_yours("it is live, and you are done."),
         Status::Failed => {
-            "The build failed; the live release is unchanged. Mend the cause in error and log_tail, then publish again."
+            if_yours("the live release is unchanged; mend the cause in error and log_tail, then publish again.")
         }
-        Status::Cancelled => {
-            "It was cancelled; the live release is unchanged. Publish again only if that is still wanted."
-        }
-        Status::Abandoned => "Its replica died. The app is not at fault: publish again, unchanged.",
-        Status::Superseded => {
-            "A later publish (replaced_by) took its place, so this revision was not built. Do not publish it again."
-        }
+        Status::Cancelled => if_yours("the live release is unchanged; publish again only if that is still wanted."),
+        Status::Abandoned => if_yours("its replica died and the app is not at fault; publish again, unchanged."),
+        Status::Superseded => if_yours("a later publish took its place; do not publish again, and see replaced_by."),
     };
     (result["deployment_id"], result["status"]) = (json!(deployment.id), json!(deployment.status));
     (result["deployment"], result["next"]) = (json!(deployment), json!(next));

@@ -13,8 +13,8 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use uuid::Uuid;
 
-pub use self::private_postgres::find_programs;
-use self::{private_postgres::PrivatePostgres, replica_lock::ReplicaLock};
+pub use self::private_postgres::PrivatePostgres;
+use self::replica_lock::ReplicaLock;
 use crate::{
     config::{Config, LogFormat},
     http,
@@ -44,9 +44,11 @@ pub async fn serve(file: Option<&Path>) -> Result<()> {
             () = signals.next() => {}
             never = lock.free_dead_replicas(&coordinator) => match never {},
         }
-        drain(&coordinator, &config, &mut signals).await;
+        // Otherwise the file stays, and the next start frees what is left.
+        if drain(&coordinator, &config, &mut signals).await {
+            lock.release();
+        }
         handle.stop(true).await;
-        lock.release();
         Ok(server.await??)
     };
     let result: Result<()> = run.await;
@@ -56,18 +58,18 @@ pub async fn serve(file: Option<&Path>) -> Result<()> {
     result.inspect(|()| tracing::info!("stopped"))
 }
 
-async fn drain(coordinator: &Coordinator, config: &Config, signals: &mut Signals) {
+async fn drain(coordinator: &Coordinator, config: &Config, signals: &mut Signals) -> bool {
     tracing::info!("stopping: waiting for local builds and job runs; a second signal ends them");
     coordinator.drain();
     let unhurried = async {
         tokio::time::sleep(config.drain_delay().0).await;
-        coordinator.stop().await;
+        coordinator.stop().await
     };
     tokio::select! {
-        () = unhurried => {}
+        is_clean = unhurried => is_clean,
         () = signals.next() => {
             coordinator.interrupt();
-            coordinator.stop().await;
+            coordinator.stop().await
         }
     }
 }

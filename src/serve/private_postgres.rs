@@ -5,19 +5,19 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::{DirBuilderExt, chown},
+    os::unix::fs::{DirBuilderExt, PermissionsExt, chown},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::{
     sys::{
         prctl,
         signal::{Signal, kill},
     },
-    unistd::{Pid, User, geteuid},
+    unistd::{AccessFlags, Pid, User, access, geteuid},
 };
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use tokio::{
@@ -53,7 +53,7 @@ pub struct Running {
 }
 
 /// The folder of `postgres` and `initdb`: for an existing cluster its own major version, else the newest.
-pub fn find_programs(data_dir: &Path) -> Result<PathBuf> {
+fn find_programs(data_dir: &Path) -> Result<PathBuf> {
     let wanted = fs::read_to_string(data_dir.join("postgres/PG_VERSION")).ok();
     let majors = wanted.as_ref().and_then(|major| major.trim().parse().ok()).map_or(14..=40, |major| major..=major);
     let packaged =
@@ -85,11 +85,40 @@ impl PrivatePostgres {
         format!("postgres://soloist@{folder}/postgres")
     }
 
+    /// Whether it could start, without changing anything.
+    pub fn check(&self) -> Result<()> {
+        find_programs(&self.data_dir)?;
+        let nearest = self.data_dir.ancestors().find(|folder| folder.exists()).unwrap_or(&self.data_dir);
+        ensure!(
+            access(nearest, AccessFlags::W_OK).is_ok(),
+            "Cannot write to {}. Set data_dir to a folder that you can write to.",
+            nearest.display()
+        );
+        if let Some(user) = &self.user {
+            let entered =
+                self.command("/bin/sh".into()).args(["-c", "cd \"$0\""]).arg(nearest).as_std_mut().output()?;
+            ensure!(
+                entered.status.success(),
+                "The user {} cannot enter {}. Set data_dir to a folder that it can reach.",
+                user.name,
+                nearest.display()
+            );
+        }
+        Ok(())
+    }
+
     /// Call it on the main thread: PostgreSQL is told to stop when the thread that spawned it ends.
     pub async fn start(self) -> Result<Running> {
         let place =
             || format!("Cannot use data_dir {}. Choose a folder that you can write to", self.data_dir.display());
-        fs::create_dir_all(&self.data_dir).with_context(place)?;
+        self.check()?;
+        // Whatever the umask, PostgreSQL's user must get through the folders that are made here.
+        for folder in self.data_dir.ancestors().filter(|folder| !folder.exists()).collect::<Vec<_>>().into_iter().rev()
+        {
+            fs::create_dir_all(folder)
+                .and_then(|()| fs::set_permissions(folder, fs::Permissions::from_mode(0o711)))
+                .with_context(place)?;
+        }
         let lock = File::create(self.data_dir.join("postgres.lock")).with_context(place)?;
         ensure!(
             lock.try_lock().is_ok(),
@@ -160,13 +189,7 @@ impl PrivatePostgres {
             .arg(&draft)
             .output()
             .await?;
-        if !output.status.success() {
-            let hint = self
-                .user
-                .as_ref()
-                .map(|user| format!(" Set data_dir to a folder that the user {} can reach.", user.name));
-            bail!("initdb failed: {}.{}", String::from_utf8_lossy(&output.stderr).trim(), hint.unwrap_or_default());
-        }
+        ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr).trim());
         fs::rename(&draft, &self.cluster)?;
         Ok(File::open(&self.data_dir)?.sync_all()?)
     }

@@ -115,16 +115,14 @@ async fn the_sign_in_cookie_works_on_any_replica_and_only_from_the_page() {
     let sign_in = |token: String| a.request(Method::POST, "/signin").json(&json!({ "token": token }));
     Reply::of(sign_in(secret("admin"))).await.refused(403, "forbidden");
     Reply::of(sign_in(secret("wrong")).header("x-soloist-page", "1")).await.refused(401, "unauthorized");
-    let set = Reply::of(sign_in(secret("admin")).header("x-soloist-page", "1")).await.headers["set-cookie"]
-        .to_str()
-        .unwrap()
-        .to_owned();
+    let signed_in = Reply::of(sign_in(secret("admin")).header("x-soloist-page", "1")).await;
+    let (set, key) = (signed_in.headers["set-cookie"].to_str().unwrap(), text(&signed_in.json["key"]));
     assert!(set.contains("HttpOnly") && set.contains("SameSite=Strict") && !set.contains(&secret("admin")));
     let cookie = set.split(';').next().unwrap();
     let publish = |cookie: &str| b.request(Method::POST, "/v1/apps/shop/publish").header("cookie", cookie);
-    Reply::of(publish(cookie)).await.refused(403, "forbidden");
-    Reply::of(publish(&cookie.replacen("=1", "=2", 1)).header("x-soloist-page", "1"))
-        .await
-        .refused(401, "unauthorized");
-    assert_eq!(Reply::of(publish(cookie).header("x-soloist-page", "1")).await.is(202)["by"], "admin");
+    Reply::of(publish(cookie)).await.refused(401, "unauthorized");
+    for (cookie, key) in [(cookie, "1"), (&cookie.replacen("=1", "=2", 1), key), ("", key)] {
+        Reply::of(publish(cookie).header("x-soloist-page", key)).await.refused(401, "unauthorized");
+    }
+    assert_eq!(Reply::of(publish(cookie).header("x-soloist-page", key)).await.is(202)["by"], "admin");
 }

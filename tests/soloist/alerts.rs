@@ -287,3 +287,68 @@ async fn bad_input_gets_an_error_that_names_the_field() {
     a.post("/v1/alerts", json!({ "name": "x", "message": "two\nlines" })).await.is(202);
     until("the log is the default sink", async || a.log().contains(r#"alert="[P2] x" text="two\nlines""#)).await;
 }
+
+#[actix::test]
+async fn with_no_store_to_ask_a_resolve_on_another_replica_still_counts() {
+    let site = Site::new().await;
+    let [a, b] = site.world.replicas(&site.config.replace(&site.redis.setting(), "")).await;
+    let listening = format!("pg_stat_activity WHERE query LIKE 'LISTEN%{}%'", site.world.namespace);
+    until("both listen", async || site.world.count(&listening).await == 2).await;
+    pause(2500).await;
+    a.raise("low_credits", "acme").await.is(202);
+    b.resolve("low_credits", "acme").await;
+    site.delivered("low_credits").await;
+    pause(500).await;
+    site.postgres.set(Fault::Cut);
+    a.raise("low_credits", "acme").await.is(202);
+}
+
+#[actix::test]
+async fn a_resolve_that_races_its_alert_leaves_no_claim_in_redis() {
+    let site = Site::new().await;
+    let slow_redis = Proxy::before(&format!("redis://{}", site.redis.address)).await;
+    let (a, b) = (site.world.replica(&slow_redis.through(&site.config)).await, site.world.replica(&site.config).await);
+    slow_redis.set(Fault::Delay("held", 1));
+    tokio::join!(a.raise("x", ""), until("it is resolved", async || b.resolve("x", "").await == "resolved"));
+    until("the late write has arrived", async || slow_redis.fault() == Fault::None).await;
+    assert_eq!(site.redis.keys("*:alert:*"), [""; 0]);
+}
+
+#[actix::test]
+async fn a_delivery_that_waits_for_postgres_holds_up_no_direct_one() {
+    let site = Site::new().await;
+    site.sink.answer(|_| Answer::ok().after(500));
+    let a = site.world.replica(&site.config.replace("webhook", "slack")).await;
+    a.raise("first", "").await.is(202);
+    until("it is sending", async || site.sink.calls().len() == 1).await;
+    site.postgres.set(Fault::Cut);
+    a.post("/v1/alerts", json!({ "name": "outage", "severity": "P0" })).await.is(202);
+}
+
+#[actix::test]
+async fn a_resolve_that_comes_before_the_record_counts_unless_it_is_older() {
+    let site = Site::new().await;
+    let (a, b) = (site.world.replica(&site.config).await, site.world.replica(&site.sink.sink("ops")).await);
+    site.postgres.set(Fault::Cut);
+    for (name, end) in [("stale", "2020-01-01T00:00:00Z"), ("real", "2020-01-03T00:00:00Z")] {
+        a.post("/api/v2/alerts", json!([{ "labels": { "alertname": name }, "startsAt": "2020-01-02T00:00:00Z" }]))
+            .await
+            .is(200);
+        b.post("/api/v2/alerts", json!([{ "labels": { "alertname": name }, "endsAt": end }])).await.is(200);
+    }
+    site.postgres.set(Fault::None);
+    assert_eq!(site.sink.takes("real", 2).await[1]["status"], "resolved");
+    assert_eq!(site.delivered("stale").await.len(), 1);
+}
+
+#[actix::test]
+async fn an_outage_of_postgres_is_told_although_the_sink_fails_at_first() {
+    let site = Site::new().await;
+    let mut first = true;
+    site.sink.answer(move |_| Answer::new(if std::mem::take(&mut first) { 500 } else { 200 }, ""));
+    let [_a] = site.replicas().await;
+    site.postgres.set(Fault::Cut);
+    assert_eq!(site.sink.takes("store_unreachable", 1).await[0]["subject"], "postgres");
+    site.postgres.set(Fault::None);
+    assert_eq!(site.sink.takes("store_unreachable", 2).await[1]["status"], "resolved");
+}

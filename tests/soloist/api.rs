@@ -44,6 +44,7 @@ async fn a_bad_request_gets_a_problem_that_names_its_cause() {
             .refused(400, "invalid_request");
         assert!(text(&problem["detail"]).contains(cause), "{problem}");
     }
+    a.post("/v1/apps/shop/publish?revision=v1", json!({})).await.refused(400, "invalid_request");
     let nil = uuid::Uuid::nil();
     for path in [
         "/v1/apps/a%20b",

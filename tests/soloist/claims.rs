@@ -223,3 +223,19 @@ async fn a_won_claim_builds_although_its_caller_has_gone() {
     blocker.batch_execute("COMMIT").await.unwrap();
     until("it is live", async || a.get("/v1/apps/shop").await.json["live"]["status"] == "succeeded").await;
 }
+
+#[actix::test]
+async fn a_claim_that_commits_long_after_its_caller_gave_up_is_built() {
+    let world = World::new();
+    let proxy = Proxy::before(&world.database_url).await;
+    let a = world.replica(&(proxy.database(&world.database_url) + COMMAND)).await;
+    proxy.set(Fault::Delay(".claim_", 13));
+    let hold_up_the_retry = async {
+        until("the claim is on its way", async || proxy.fault() == Fault::None).await;
+        proxy.set(Fault::Delay(".look_", 5));
+    };
+    tokio::join!(a.publish("shop", json!({})), hold_up_the_retry).0.refused(503, "unavailable");
+    assert_eq!(world.count("deployments").await, 0);
+    until("it is live", async || a.get("/v1/apps/shop").await.json["live"]["status"] == "succeeded").await;
+    assert_eq!(world.builds().len(), 1);
+}

@@ -144,3 +144,16 @@ async fn with_no_server_the_cli_says_what_to_do() {
     command.args(["status", "--url", &format!("http://{}", own_address())]);
     assert!(Output::of(command).await.exits(75).err.contains("soloist serve"));
 }
+
+#[actix::test]
+async fn a_queued_publish_follows_a_successor_with_the_very_same_request() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let (holder, v1) = (a.run("shop", "gate").await, ["publish", "shop", "--queue", "-r", "v1"]);
+    let release = async {
+        until("one is superseded", async || world.count("deployments WHERE status = 'superseded'").await == 1).await;
+        world.open(&holder);
+    };
+    let (one, two, ()) = tokio::join!(a.cli(&v1), a.cli(&v1), release);
+    assert_eq!([one.exits(0).out, two.exits(0).out], ["Published shop at v1.\n"; 2]);
+}

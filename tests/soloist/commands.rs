@@ -73,11 +73,16 @@ async fn b5_b8_each_failure_has_its_own_error_and_leaves_the_live_release() {
 async fn no_process_outlives_its_claim() {
     let world = World::new();
     let a = world.replica(COMMAND).await;
-    for run in ["sleep 600 & echo ok", "trap '' TERM; (sleep 600 &) ; echo ok"] {
+    for run in [
+        "sleep 600 & echo ok",
+        "trap '' TERM; (sleep 600 &) ; echo ok",
+        "timeout 600 sleep 600 & sleep 0.2; echo ok",
+        "",
+    ] {
         let deployment = a.run("shop", run).await;
         a.ends(&deployment, "succeeded").await;
         assert!(!world.started(&deployment).await.is_alive());
-        assert_eq!(a.read(&deployment, "/log").await.text, "ok\n");
+        assert_eq!(a.read(&deployment, "/log").await.text, if run.is_empty() { "" } else { "ok\n" });
     }
 }
 
@@ -127,4 +132,16 @@ async fn a_publish_without_an_orchestrator_says_what_to_configure() {
     let world = World::new();
     let problem = world.replica("").await.publish("shop", json!({})).await.refused(409, "not_configured");
     assert!(text(&problem["detail"]).contains("[publish]"));
+}
+
+#[actix::test]
+async fn a_cancel_reaches_a_child_that_made_a_process_group_of_its_own() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let first = a.run("shop", "timeout 600 sh -c 'trap \"\" TERM; touch armed; sleep 600'; echo done").await;
+    until("it is armed", async || world.path("armed").exists()).await;
+    let next = a.publish("shop", json!({ "if_busy": "queue" })).await.is(202);
+    a.cancel(&first, false).await;
+    a.ends(&next, "succeeded").await;
+    assert_eq!(world.builds().len(), 2);
 }

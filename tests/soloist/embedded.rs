@@ -231,3 +231,26 @@ fn the_embedding_example_builds_once() {
         "{output}"
     );
 }
+
+struct Remote(Gated);
+
+#[async_trait]
+impl Orchestrator for Remote {
+    async fn build(&self, build: Build) -> BuildEnd {
+        self.0.build(build).await
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+}
+
+#[actix::test]
+async fn b4_ending_the_drain_early_cancels_no_remote_build() {
+    let world = World::new();
+    let soloist = Coordinator::builder(settings(&world)).orchestrator(Remote(gated(0))).start().await.unwrap();
+    let id = soloist.send(publish("shop", json!({}))).await.unwrap().deployment().id;
+    soloist.interrupt();
+    assert_eq!(soloist.send(GetDeployment { id, wait: Period::secs(1) }).await.unwrap().status, Status::Building);
+    assert!(soloist.stop().await);
+}

@@ -91,6 +91,14 @@ async fn the_ci_recipe_lets_the_newest_commit_win() {
     assert!(job().await.exits(0).out.starts_with("Not published"));
     assert_eq!(a.app("shop").await["live"]["revision"], newest);
     git(&format!("checkout {newest}"));
+    let holder = a.run("shop", "gate").await;
+    let displace = async {
+        until("it is queued", async || a.app("shop").await["queued"].is_object()).await;
+        let unordered = a.publish("shop", json!({ "if_busy": "queue" })).await.is(202);
+        world.open(&holder);
+        a.ends(&unordered, "succeeded").await;
+    };
+    tokio::join!(job(), displace).0.exits(75);
     world.script("deploy.sh", "#!/bin/sh\nexit 1");
     job().await.exits(1);
 }

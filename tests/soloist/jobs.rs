@@ -238,3 +238,15 @@ async fn a_meters_windows_neither_overlap_nor_part_when_its_interval_changes() {
     }
     assert!(far.calls().windows(2).all(|pair| pair[0].json["window_end"] == pair[1].json["window_start"]));
 }
+
+#[actix::test]
+async fn a_new_interval_holds_at_once_and_reuses_no_key() {
+    let (world, far) = (World::new(), Far::start());
+    for every in ["300d", "1s", "4s"] {
+        let goal = far.calls().len() + 1;
+        let mut a = world.replica(&http_job("sweep", every, &far)).await;
+        until("it runs", async || far.calls().len() >= goal).await;
+        a.stop().await;
+    }
+    assert!(windows(&far).is_sorted_by(|a, b| a < b));
+}

@@ -138,8 +138,10 @@ async fn fifty_orphans_are_swept_through_a_restart_of_postgres() {
         world.count("pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%.finish%'").await > 0
     })
     .await;
+    let before = postgres.process_id();
     postgres.crash();
     postgres.start_again();
+    assert_ne!(postgres.process_id(), before);
     until("all are abandoned", async || world.count("deployments WHERE status = 'abandoned'").await == 50).await;
     b.ready().await;
     assert_eq!(

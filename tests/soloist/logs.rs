@@ -72,3 +72,14 @@ async fn a_secret_printed_in_two_writes_is_masked_everywhere() {
         ["key: ***.\n", "https://***@x"]
     );
 }
+
+#[actix::test]
+async fn a_large_log_gets_through_a_slow_link() {
+    let world = World::new();
+    let proxy = Proxy::before(&world.database_url).await;
+    let (a, b) = (world.replica(&(proxy.database(&world.database_url) + COMMAND)).await, world.replica("").await);
+    proxy.set(Fault::Slow);
+    let deployment = a.run("shop", "seq -f %0100g 60000").await;
+    b.ends(&deployment, "succeeded").await;
+    assert_eq!(b.read(&deployment, "/log").await.text.lines().count(), 60_000);
+}

@@ -44,6 +44,7 @@ async fn b7_a_double_click_and_a_second_tab_on_another_replica_follow_one_build(
     browser.shows(".log", "building v2\ndone").await;
     browser.call("/window", first).await;
     browser.shows(".slots section:first-child", "v2").await;
+    browser.shows(".log", "building v1\ndone").await;
     assert!(!browser.has(".error, dialog").await && world.builds().len() == 2);
 }
 

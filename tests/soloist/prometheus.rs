@@ -99,6 +99,9 @@ async fn an_old_resolve_closes_no_newer_firing_and_valid_alerts_outlive_invalid_
         a.alerts("X").await.iter().map(|alert| text(&alert["status"])).collect::<Vec<_>>(),
         ["firing", "resolved", "firing"]
     );
+    let batch: Vec<Value> = (6..16).flat_map(|hour| [alert(hour - 1, Some(hour)), alert(hour, None)]).collect();
+    a.post("/api/v2/alerts", json!(batch)).await.is(200);
+    assert_eq!(a.alerts("X").await.len(), 23, "one label set's entries are applied in order");
     let huge = json!({ "labels": { "alertname": "Huge", "long": "x".repeat(50_000), "odd": "a\nb" }, "annotations": { "text": "y".repeat(1 << 20) } });
     let reply = a
         .post("/api/v2/alerts", json!([{ "labels": {} }, alert(2, Some(1)), huge, { "labels": { "job": "nameless" } }]))

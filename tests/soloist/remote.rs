@@ -153,3 +153,20 @@ async fn a_hung_orchestrator_keeps_the_claim_alerts_once_and_yields_to_force() {
     b.ends(&b.publish("shop", json!({ "params": { "millis": 0 } })).await.is(202), "succeeded").await;
     assert_eq!(b.alerts("orchestrator_unreachable").await.len(), 1);
 }
+
+#[actix::test]
+async fn a_cancel_ends_although_the_answer_to_delete_tells_nothing() {
+    let (world, remote) = (World::new(), Orchestrator::start());
+    let a = world.replica(&remote.setting()).await;
+    for status in [204, 409] {
+        let record = remote.record.clone();
+        remote.far.answer(move |call| {
+            let answer = record.lock().unwrap().serve(call);
+            if call.method == "DELETE" { Answer::new(status, "") } else { answer }
+        });
+        let deployment = a.publish("shop", json!({})).await.is(202);
+        remote.print(&deployment, "begun").await;
+        a.cancel(&deployment, false).await;
+        a.ends(&deployment, "cancelled").await;
+    }
+}

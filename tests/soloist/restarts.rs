@@ -82,11 +82,7 @@ async fn a_copy_of_a_living_replicas_data_dir_frees_nothing() {
 
 #[actix::test]
 async fn overload_is_refused_with_retry_after_and_no_lease_suffers() {
-    nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| {
-            nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, hard.min(65_536), hard)
-        })
-        .unwrap();
+    allow_many_connections();
     let world = World::new();
     let a = world.replica(&format!("{COMMAND}heartbeat = '300ms'\nlease = '3s'")).await;
     let deployment = a.run("shop", "gate").await;

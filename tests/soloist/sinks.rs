@@ -103,3 +103,20 @@ async fn a_sinks_secret_url_stays_out_of_errors_and_logs() {
         tested.contains("refused") && !(tested + &a.log() + &a.get("/v1/alerts").await.text).contains("SECRETPART")
     );
 }
+
+#[actix::test]
+async fn one_refused_address_keeps_the_mail_from_no_other() {
+    let (world, address) = (World::new(), own_address());
+    let handler = "from aiosmtpd.handlers import Mailbox\nclass Picky(Mailbox):\n async def handle_RCPT(self, server, session, envelope, to, options):\n  \
+                   if to.startswith('left'): return '550 no such user'\n  envelope.rcpt_tos.append(to); return '250 OK'";
+    fs::write(world.path("picky.py"), handler).unwrap();
+    let mut server = Command::new("python3");
+    server
+        .args(["-m", "aiosmtpd", "-n", "-l", &address.to_string(), "-c", "picky.Picky", "mail"])
+        .current_dir(world.folder.path());
+    let _server = Process::listening(&mut server, address).await;
+    let to = "from = 'soloist@example.com'\nto = ['left@example.com', 'ops@example.com']";
+    let a = world.replica(&format!("[[sinks]]\nname = 'mail'\nkind = 'email'\nurl = 'smtp://{address}'\n{to}")).await;
+    assert!(a.cli(&["alert", "test", "mail"]).await.exits(1).out.contains("1 of 2 addresses got it; left@example.com"));
+    assert_eq!(fs::read_dir(world.path("mail/new")).unwrap().count(), 1);
+}

@@ -70,6 +70,10 @@ async fn a_lower_sequence_is_refused_and_a_rollback_works() {
     for target in [failed, foreign] {
         roll_back(json!({ "to": target["id"] })).await.refused(409, "nothing_to_roll_back");
     }
+    let rival = a.run("shop", "gate").await;
+    assert_eq!(roll_back(json!({})).await.refused(409, "publish_in_progress")["rollback_to"], v6["id"]);
+    a.cancel(&rival, false).await;
+    a.ends(&rival, "cancelled").await;
     let back = a.ends(&roll_back(json!({})).await.is(202), "succeeded").await;
     assert_eq!(
         [&back["revision"], &back["params"], &back["rollback_of"], &back["slug"]],

@@ -1,9 +1,10 @@
 //! The AlertActor: takes alerts, runs each sink's lane, and watches the stores.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use actix::prelude::*;
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, task::JoinHandle};
+use uuid::Uuid;
 
 use super::{Alerts, Notice, RaiseOutcome, outbox::run_lane, policy::Draft};
 use crate::{Result, hint::POLL, supervise::Periodic};
@@ -14,7 +15,7 @@ const OUTAGE_WORTH_AN_ALERT: Duration = Duration::from_secs(10);
 pub(crate) struct AlertActor {
     alerts: Arc<Alerts>,
     /// Stores whose outage this replica has raised an alert about.
-    reported: HashSet<&'static str>,
+    reported: HashMap<&'static str, JoinHandle<()>>,
 }
 
 #[derive(Message)]
@@ -26,7 +27,7 @@ pub(crate) struct Decide {
 
 impl AlertActor {
     pub fn new(alerts: Arc<Alerts>) -> Self {
-        Self { alerts, reported: HashSet::new() }
+        Self { alerts, reported: HashMap::new() }
     }
 
     /// Raises an alert for each new outage, and gives those that are over.
@@ -35,14 +36,21 @@ impl AlertActor {
         let mut over = Vec::new();
         for store in [Some(shared.db.availability()), shared.windows.availability()].into_iter().flatten() {
             let name = store.store;
-            match store.outage() {
-                Some((length, cause)) if length > OUTAGE_WORTH_AN_ALERT && self.reported.insert(name) => {
-                    let message = format!("The replica {} cannot use {name}: {cause}", shared.settings.replica_name);
-                    shared.raise(Notice::STORE_UNREACHABLE.about(name, shared.mask.note(&message)));
+            let draft = |message: &str| {
+                Draft::checked(
+                    Notice::STORE_UNREACHABLE.about(name, shared.mask.note(message)),
+                    &shared.settings.alerts,
+                    &shared.mask,
+                )
+            };
+            match (store.outage(), self.reported.get(name)) {
+                (Some((length, cause)), None) if length > OUTAGE_WORTH_AN_ALERT => {
+                    let down =
+                        draft(&format!("The replica {} cannot use {name}: {cause}", shared.settings.replica_name));
+                    self.reported.insert(name, tokio::spawn(self.alerts.clone().insist(down.into())));
                 }
-                None if self.reported.contains(name) => {
-                    let back = Notice::STORE_UNREACHABLE.about(name, format!("{name} answers again."));
-                    over.push((name, Draft::checked(back, &shared.settings.alerts, &shared.mask)));
+                (None, Some(raising)) if raising.is_finished() => {
+                    over.push((name, draft(&format!("{name} answers again."))))
                 }
                 _ => {}
             }
@@ -70,20 +78,24 @@ impl Handler<Decide> for AlertActor {
 
     /// The decision runs to its end, also if the caller goes away.
     fn handle(&mut self, Decide { draft, answer }: Decide, _: &mut Context<Self>) {
-        let alerts = self.alerts.clone();
-        tokio::spawn(async move {
-            let outcome = alerts.raise(Arc::new(draft)).await;
-            alerts.shared.metrics.alerts.count(match outcome {
-                Ok(RaiseOutcome::Accepted { .. }) => "accepted",
-                Ok(RaiseOutcome::Duplicate) => "duplicate",
-                Err(_) => "refused",
-            });
-            match (answer, outcome) {
-                (Some(answer), outcome) => drop(answer.send(outcome)),
-                (None, Err(error)) => tracing::error!(%error, "an alert of Soloist's own could not be raised"),
-                (None, Ok(_)) => {}
-            }
-        });
+        let (alerts, draft) = (self.alerts.clone(), Arc::new(draft));
+        match answer {
+            Some(answer) => tokio::spawn(async move { drop(answer.send(alerts.raise(draft).await)) }),
+            None => tokio::spawn(alerts.insist(draft)),
+        };
+    }
+}
+
+/// Another replica has resolved this key.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Forget(pub Uuid);
+
+impl Handler<Forget> for AlertActor {
+    type Result = ();
+
+    fn handle(&mut self, Forget(key): Forget, _: &mut Context<Self>) {
+        self.alerts.forget(key);
     }
 }
 
@@ -99,7 +111,7 @@ impl Periodic for AlertActor {
             resolved
         };
         Box::pin(chores.into_actor(self).map(|resolved, this, _| {
-            this.reported.retain(|store| !resolved.contains(store));
+            this.reported.retain(|store, _| !resolved.contains(store));
             POLL
         }))
     }

@@ -1,77 +1,102 @@
 //! Delivery while PostgreSQL is away, and putting such alerts on record when it is back.
 
 use std::{
+    collections::{HashSet, VecDeque},
     convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::{sync::mpsc, task::JoinSet, time::sleep};
+use uuid::Uuid;
 
 use super::{Alerts, Notification, RaiseOutcome, SinkError, outbox::backoff, policy::Draft, routes::Route};
 use crate::{
-    Code, Error, Result,
+    Code, Error, Name, Result,
     availability::{StoreError, Stored},
-    window_claim::{BRIEF, Claim},
+    shared::Shared,
+    window_claim::{BRIEF, Claim, Holding},
 };
 
-const MAX_UNRECORDED: usize = 10_000;
+const MAX_UNRECORDED_BYTES: usize = 64 << 20;
 
 /// An alert that reached at least one sink, and is not in PostgreSQL yet.
-pub(super) struct Unrecorded {
+struct Unrecorded {
     draft: Arc<Draft>,
-    notification: Notification,
     raised: Instant,
-    delivered: Vec<String>,
-    /// Sinks to try again, and when.
-    missing: Vec<(Arc<Route>, Instant)>,
-    attempts: u32,
+    delivered: Arc<Mutex<Vec<String>>>,
+    /// They go on for the other sinks until this is dropped.
+    _attempts: JoinSet<()>,
 }
 
-type Attempt = (Arc<Route>, Result<String, SinkError>);
-
 impl Unrecorded {
-    fn note(&mut self, (route, result): Attempt) {
-        match result {
-            Ok(_) => self.delivered.push(route.name.to_string()),
-            Err(SinkError::Temporary { retry_after, .. }) => {
-                self.missing.push((route, Instant::now() + backoff(self.attempts, retry_after)));
-            }
-            // The outbox tries it once more, and so shows the failure.
-            Err(SinkError::Permanent(_)) => {}
+    /// With an allowance for its tasks.
+    fn size(&self) -> usize {
+        4096 + 2 * (self.draft.message.len() + 2 * self.draft.subject.as_str().len())
+    }
+}
+
+/// Oldest first. When it is full, the oldest is forgotten.
+#[derive(Default)]
+pub(super) struct Backlog {
+    alerts: VecDeque<Unrecorded>,
+    bytes: usize,
+}
+
+impl Backlog {
+    fn push(&mut self, alert: Unrecorded) {
+        self.bytes += alert.size();
+        self.alerts.push_back(alert);
+        while self.bytes > MAX_UNRECORDED_BYTES
+            && let Some(oldest) = self.alerts.front()
+        {
+            self.remove_if_oldest(oldest.draft.id);
         }
+    }
+
+    fn remove_if_oldest(&mut self, id: Uuid) {
+        self.bytes -= self.alerts.pop_front_if(|oldest| oldest.draft.id == id).map_or(0, |oldest| oldest.size());
+    }
+}
+
+/// Tries one sink until it takes the alert, and tells how each attempt went.
+async fn pursue(shared: Arc<Shared>, route: Arc<Route>, notification: Arc<Notification>, tell: impl Fn(&Name, bool)) {
+    for attempts in 1.. {
+        let result = route.clone().deliver_now(shared.clone(), notification.clone()).await;
+        tell(&route.name, result.is_ok());
+        // After a permanent error the outbox tries once more, and so shows the failure.
+        let Err(SinkError::Temporary { retry_after, .. }) = result else { return };
+        sleep(backoff(attempts, retry_after)).await;
     }
 }
 
 impl Alerts {
-    fn attempt(&self, route: Arc<Route>, notification: &Notification) -> impl Future<Output = Attempt> + use<> {
-        let sent = route.clone().deliver_now(self.shared.clone(), notification.clone());
-        async move { (route, sent.await) }
-    }
-
-    /// Answers when one sink has the alert. The others go on in the background.
-    pub(super) async fn deliver_directly(self: &Arc<Self>, draft: Arc<Draft>) -> Result<RaiseOutcome> {
-        let notification = Notification::of(&draft);
-        let routes = self.shared.routes.all.iter().filter(|route| draft.severity <= route.floor);
-        let mut attempts: FuturesUnordered<_> =
-            routes.map(|route| self.attempt(route.clone(), &notification)).collect();
-        let (delivered, missing) = (Vec::new(), Vec::new());
-        let mut alert =
-            Unrecorded { draft: draft.clone(), notification, raised: Instant::now(), delivered, missing, attempts: 1 };
-        let first = async {
-            while alert.delivered.is_empty()
-                && let Some(attempt) = attempts.next().await
-            {
-                alert.note(attempt);
+    /// Answers when one sink has the alert, or when each has failed once.
+    pub(super) async fn deliver_directly(&self, draft: Arc<Draft>) -> Result<RaiseOutcome> {
+        let (notification, raised, delivered) =
+            (Arc::new(Notification::of(&draft)), Instant::now(), Arc::<Mutex<Vec<String>>>::default());
+        let (mut attempts, (sender, mut tried)) = (JoinSet::new(), mpsc::unbounded_channel());
+        for route in self.shared.routes.all.iter().filter(|route| draft.severity <= route.floor) {
+            let (sender, delivered) = (sender.clone(), delivered.clone());
+            attempts.spawn(pursue(self.shared.clone(), route.clone(), notification.clone(), move |sink, taken| {
+                delivered.lock().extend(taken.then(|| sink.to_string()));
+                let _ = sender.send(sink.clone());
+            }));
+        }
+        let first_round = async {
+            let mut sinks = HashSet::new();
+            while sinks.len() < attempts.len() && delivered.lock().is_empty() {
+                sinks.extend(tried.recv().await);
             }
         };
         tokio::select! {
-            () = first => {}
+            () = first_round => {}
             never = self.keep_claim(&draft) => match never {},
         }
-        if alert.delivered.is_empty() {
+        if delivered.lock().is_empty() {
+            drop(attempts);
             if let Some(slot) = draft.slot() {
                 self.memory.lock().forget(slot);
                 self.shared.windows.release(&slot.redis_key(), draft.id).await;
@@ -80,18 +105,8 @@ impl Alerts {
                 "The database is unavailable and no sink took the alert, so it was not kept. Raise it again shortly.";
             return Err(Error::new(Code::Unavailable, detail));
         }
-        self.hold(draft.slot(), draft.window, true).await;
-        let this = self.clone();
-        self.sending.spawn(async move {
-            while let Some(attempt) = attempts.next().await {
-                alert.note(attempt);
-            }
-            let mut unrecorded = this.unrecorded.lock();
-            unrecorded.push_back(alert);
-            if unrecorded.len() > MAX_UNRECORDED {
-                unrecorded.pop_front();
-            }
-        });
+        self.hold(draft.slot(), draft.window, Some(Holding::Always)).await;
+        self.unrecorded.lock().push(Unrecorded { draft: draft.clone(), raised, delivered, _attempts: attempts });
         Ok(RaiseOutcome::Accepted { id: draft.id })
     }
 
@@ -105,36 +120,33 @@ impl Alerts {
         }
     }
 
-    /// Hands unrecorded alerts to PostgreSQL. While it is still away, tries their missing sinks again.
+    /// Hands unrecorded alerts to PostgreSQL, for as long as it takes them.
     pub async fn catch_up(&self) {
-        let mut waiting = std::mem::take(&mut *self.unrecorded.lock());
-        while let Some(alert) = waiting.front()
-            && matches!(self.put_on_record(alert).await, Ok(()) | Err(StoreError::Refused(_)))
+        let oldest = || {
+            self.unrecorded
+                .lock()
+                .alerts
+                .front()
+                .map(|alert| (alert.draft.clone(), alert.raised, alert.delivered.lock().clone()))
+        };
+        while let Some((draft, raised, delivered)) = oldest()
+            && matches!(
+                self.put_on_record(&draft, raised.elapsed(), delivered).await,
+                Ok(()) | Err(StoreError::Refused(_))
+            )
         {
-            waiting.pop_front();
+            self.unrecorded.lock().remove_if_oldest(draft.id);
         }
-        join_all(waiting.iter_mut().map(|alert| self.retry(alert))).await;
-        let mut unrecorded = self.unrecorded.lock();
-        waiting.append(&mut unrecorded);
-        waiting.drain(..waiting.len().saturating_sub(MAX_UNRECORDED));
-        *unrecorded = waiting;
     }
 
-    async fn put_on_record(&self, alert: &Unrecorded) -> Stored<()> {
-        let (age, routes) = (alert.raised.elapsed(), &self.shared.routes);
-        let mut notice = routes.json(&alert.draft, None);
-        notice["seconds"] = json!(alert.draft.window.saturating_sub(age).max(Duration::from_millis(1)).as_secs_f64());
-        if self.shared.db.one("record_delivered", &[&notice, &alert.delivered, &age.as_secs_f64()]).await? {
-            self.resolve(&alert.draft.resolution()).await?;
+    async fn put_on_record(&self, draft: &Draft, age: Duration, delivered: Vec<String>) -> Stored<()> {
+        let Shared { db, routes, .. } = &*self.shared;
+        let mut notice = routes.json(draft, None);
+        notice["seconds"] = json!(draft.window.saturating_sub(age).max(Duration::from_millis(1)).as_secs_f64());
+        if db.one("record_delivered", &[&notice, &delivered, &age.as_secs_f64(), &Uuid::now_v7()]).await? {
+            self.close_windows(draft.key).await;
         }
         routes.wake();
         Ok(())
-    }
-
-    async fn retry(&self, alert: &mut Unrecorded) {
-        let due = alert.missing.extract_if(.., |(_, at)| *at <= Instant::now());
-        let attempts: Vec<_> = due.map(|(route, _)| self.attempt(route, &alert.notification)).collect();
-        alert.attempts += u32::from(!attempts.is_empty());
-        join_all(attempts).await.into_iter().for_each(|attempt| alert.note(attempt));
     }
 }

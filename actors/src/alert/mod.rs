@@ -17,7 +17,13 @@ mod record;
 mod routes;
 mod sink;
 
-pub(crate) use self::{actor::AlertActor, notice::Notice, policy::check_window, raise::Alerts, routes::Routes};
+pub(crate) use self::{
+    actor::{AlertActor, Forget},
+    notice::Notice,
+    policy::check_window,
+    raise::Alerts,
+    routes::Routes,
+};
 pub use self::{
     history::{Alert, Delivery, DeliveryStatus, ListAlerts},
     message::{AlertName, AlertStatus, Labels, Raise, RaiseOutcome, Resolve, ResolveOutcome, Severity, Subject},

@@ -45,7 +45,7 @@ impl Slot {
 }
 
 /// An alert before any store has decided on it.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Draft {
     pub id: Uuid,
     /// Stands for the name and subject.
@@ -82,11 +82,6 @@ impl Draft {
             labels: raise.labels,
             started_at: raise.started_at.map(|start| start.max(Timestamp::UNIX_EPOCH)),
         }
-    }
-
-    /// What would resolve it.
-    pub(super) fn resolution(&self) -> Self {
-        Self { id: Uuid::now_v7(), message: String::new(), started_at: None, ..self.clone() }
     }
 
     /// None for P0, which has no window.

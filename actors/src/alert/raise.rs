@@ -1,7 +1,7 @@
 //! Decides on an alert: Redis first, then PostgreSQL, and without PostgreSQL the direct way.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,8 +13,9 @@ use uuid::Uuid;
 
 use super::{
     RaiseOutcome, ResolveOutcome,
-    direct::Unrecorded,
+    direct::Backlog,
     memory::Memory,
+    outbox::backoff,
     policy::{Draft, Slot},
     record::{Recorded, Records},
 };
@@ -22,12 +23,15 @@ use crate::{
     Code, Error, Result,
     availability::{StoreError, Stored},
     batch::{Batcher, column},
+    hint::Hint,
     shared::Shared,
-    window_claim::{BRIEF, Claim, STORE_LIMIT},
+    window_claim::{BRIEF, Claim, Holding, STORE_LIMIT},
 };
 
 /// Long enough for a rival's whole attempt.
 const RIVAL_LIMIT: Duration = Duration::from_secs(14);
+/// About a day's worth.
+const OWN_ATTEMPTS: u32 = 400;
 const MAX_COUNTED: usize = 100_000;
 
 /// What the AlertActor works with. It outlives a restart of the actor.
@@ -36,7 +40,7 @@ pub(crate) struct Alerts {
     /// Deliveries in flight.
     pub sending: TaskTracker,
     pub(super) memory: Mutex<Memory>,
-    pub(super) unrecorded: Mutex<VecDeque<Unrecorded>>,
+    pub(super) unrecorded: Mutex<Backlog>,
     records: Batcher<Records>,
     /// Duplicates not yet counted in the database, by the alert that held them back.
     suppressed: Mutex<HashMap<Uuid, i64>>,
@@ -54,22 +58,44 @@ impl Alerts {
         })
     }
 
-    pub(super) async fn raise(self: &Arc<Self>, draft: Arc<Draft>) -> Result<RaiseOutcome> {
+    pub(super) async fn raise(&self, draft: Arc<Draft>) -> Result<RaiseOutcome> {
+        let outcome = self.decide(draft).await;
+        self.shared.metrics.alerts.count(match outcome {
+            Ok(RaiseOutcome::Accepted { .. }) => "accepted",
+            Ok(RaiseOutcome::Duplicate) => "duplicate",
+            Err(_) => "refused",
+        });
+        outcome
+    }
+
+    /// For Soloist's own alerts, which have no caller to try again.
+    pub(super) async fn insist(self: Arc<Self>, draft: Arc<Draft>) {
+        for attempts in 1..=OWN_ATTEMPTS {
+            if self.raise(draft.clone()).await.is_ok() {
+                return;
+            }
+            sleep(backoff(attempts, None)).await;
+        }
+        tracing::error!(alert = %draft.name, subject = %draft.subject, "an alert of Soloist's own could not be raised");
+    }
+
+    async fn decide(&self, draft: Arc<Draft>) -> Result<RaiseOutcome> {
         let began = Instant::now();
         // Memory only tells whether a Redis claim is worth making before PostgreSQL is asked.
         let unknown = draft.slot().filter(|slot| self.memory.lock().find(*slot, began) != Claim::Held);
         let claimed = match unknown {
-            Some(slot) => self.shared.windows.try_claim(&slot.redis_key(), draft.id).await.unwrap_or(false),
-            None => false,
+            Some(slot) => self.shared.windows.try_claim(&slot.redis_key(), draft.id).await.ok(),
+            None => None,
         };
+        let holding = if claimed.is_some() { Holding::UnlessForgotten } else { Holding::Always };
         loop {
             match self.record(&draft).await {
                 Ok(Recorded::Accepted) => {
-                    self.hold(draft.slot(), draft.window, true).await;
+                    self.hold(draft.slot(), draft.window, Some(holding)).await;
                     return Ok(RaiseOutcome::Accepted { id: draft.id });
                 }
                 Ok(Recorded::Held { by, rest }) => {
-                    self.hold(unknown, rest, claimed).await;
+                    self.hold(unknown, rest, (claimed == Some(true)).then_some(holding)).await;
                     self.count(by, 1);
                     return Ok(RaiseOutcome::Duplicate);
                 }
@@ -112,26 +138,35 @@ impl Alerts {
     }
 
     /// Notes that a window is taken for the `rest` of its time.
-    pub(super) async fn hold(&self, slot: Option<Slot>, rest: Duration, in_redis: bool) {
+    pub(super) async fn hold(&self, slot: Option<Slot>, rest: Duration, in_redis: Option<Holding>) {
         let Some(slot) = slot else { return };
         let now = Instant::now();
         self.memory.lock().set(slot, Claim::Held, now + rest, now);
-        if in_redis {
-            self.shared.windows.hold(&slot.redis_key(), rest).await;
+        if let Some(holding) = in_redis {
+            self.shared.windows.hold(&slot.redis_key(), rest, holding).await;
         }
     }
 
     /// Needs PostgreSQL: a resolve sent past the outbox could overtake its alert.
     pub(super) async fn resolve(&self, draft: &Draft) -> Stored<ResolveOutcome> {
-        let Shared { db, routes, windows, .. } = &*self.shared;
+        let Shared { db, routes, .. } = &*self.shared;
         let outcome = db.one("resolve_alert", &[&routes.json(draft, None)]).await?;
         if outcome != ResolveOutcome::Outdated {
             routes.wake();
-            let slots = Slot::all(draft.key);
-            slots.into_iter().for_each(|slot| self.memory.lock().forget(slot));
-            windows.forget(&slots.map(Slot::redis_key)).await;
+            self.close_windows(draft.key).await;
         }
         Ok(outcome)
+    }
+
+    /// Tells Redis and every replica's memory of a resolve.
+    pub(super) async fn close_windows(&self, key: Uuid) {
+        self.forget(key);
+        self.shared.hints.tell_peers(Hint::Resolved(key));
+        self.shared.windows.forget(&Slot::all(key).map(Slot::redis_key)).await;
+    }
+
+    pub(super) fn forget(&self, key: Uuid) {
+        Slot::all(key).into_iter().for_each(|slot| self.memory.lock().forget(slot));
     }
 
     fn count(&self, holder: Uuid, duplicates: i64) {

@@ -8,6 +8,7 @@ use tokio::{
     sync::{Notify, Semaphore},
     time::{Instant, timeout_at},
 };
+use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use super::{Notification, Raise, Severity, Sink, SinkError, policy::Draft, sink::LogSink};
@@ -26,6 +27,8 @@ pub(crate) struct Route {
     pub floor: Severity,
     pub room: Arc<Semaphore>,
     pub wake: Notify,
+    /// Apart from `room`, which fills up with deliveries that wait for PostgreSQL.
+    direct_room: Semaphore,
     sink: Arc<dyn Sink>,
 }
 
@@ -43,6 +46,7 @@ impl Routes {
                 name,
                 floor,
                 room: Arc::new(Semaphore::new(sink.concurrency().max(1))),
+                direct_room: Semaphore::new(sink.concurrency().max(1)),
                 wake: Notify::new(),
                 sink,
             })
@@ -110,13 +114,15 @@ impl Route {
     pub(super) async fn deliver_now(
         self: Arc<Self>,
         shared: Arc<Shared>,
-        notification: Notification,
+        notification: Arc<Notification>,
     ) -> Result<String, SinkError> {
         let (work, deadline) = (shared.threads.work.clone(), Instant::now() + SEND_LIMIT);
         let attempt = async move {
-            let _room = timeout_at(deadline, self.room.acquire()).await;
-            self.deliver(&shared, notification, deadline).await
+            let _room = timeout_at(deadline, self.direct_room.acquire()).await;
+            self.deliver(&shared, (*notification).clone(), deadline).await
         };
-        work.spawn(attempt).await.unwrap_or_else(|error| Err(SinkError::temporary(error.to_string())))
+        AbortOnDropHandle::new(work.spawn(attempt))
+            .await
+            .unwrap_or_else(|error| Err(SinkError::temporary(error.to_string())))
     }
 }

@@ -119,6 +119,6 @@ request!(TestSink => SinkAnswer, |self, core| {
     let message = Some("This is a test of the sink. Nothing is wrong.".into());
     let raise = Raise { severity: Severity::P3, message, ..Raise::new(AlertName::trusted("soloist_test".into())) };
     let notification = Notification::of(&Draft::checked(raise, &shared.settings.alerts, &shared.mask));
-    let result = route.clone().deliver_now(shared.clone(), notification).await;
+    let result = route.clone().deliver_now(shared.clone(), notification.into()).await;
     Ok(SinkAnswer { delivered: result.is_ok(), answer: shared.mask.note(&result.unwrap_or_else(|error| error.to_string())) })
 });

@@ -210,10 +210,11 @@ impl Db {
             Some("23505" | "40001" | "40P01" | "55P03") => StoreError::Contended,
             // Connection, read-only, resource, shutdown and I/O errors are outages; the rest are not.
             Some(code) if !matches!(&code[..2], "08" | "25" | "53" | "57" | "58") => StoreError::Refused(cause),
-            _ => {
+            code => {
                 self.discard(client);
                 self.availability().failed(&cause);
-                StoreError::Unknown(cause)
+                let rolled_back = code.is_some_and(|code| matches!(&code[..2], "25" | "53"));
+                if rolled_back { StoreError::NotSent(cause) } else { StoreError::Unknown(cause) }
             }
         }
     }

@@ -64,7 +64,7 @@ async fn build(builds: &Builds, grant: Grant, lease: &Lease, stop: CancellationT
         let end = tokio::select! {
             biased;
             end = AssertUnwindSafe(async { orchestrator.build(build).await }).catch_unwind() => end,
-            never = interrupt(shared, earlier, &stop, &interruption) => match never {},
+            never = interrupt(builds, earlier, &stop, &interruption) => match never {},
             never = report_stall(shared, &deployment, &log) => match never {},
         };
         log.close();
@@ -104,11 +104,12 @@ fn verdict(end: BuildEnd, interruption: Option<&Interruption>) -> (Status, Optio
 }
 
 async fn interrupt(
-    shared: &Shared,
+    builds: &Builds,
     earlier: Duration,
     stop: &CancellationToken,
     why: &OnceLock<Interruption>,
 ) -> Infallible {
+    let shared = &builds.shared;
     let timed_out = async {
         let Some(limit) = shared.settings.publish.timeout else { return std::future::pending().await };
         sleep(limit.0.saturating_sub(earlier)).await;
@@ -116,7 +117,7 @@ async fn interrupt(
     };
     let interruption = tokio::select! {
         interruption = timed_out => interruption,
-        () = shared.interrupted.cancelled() => Interruption::Shutdown,
+        () = shared.interrupted.cancelled(), if !builds.is_remote() => Interruption::Shutdown,
     };
     if !stop.is_cancelled() && why.set(interruption).is_ok() {
         stop.cancel();

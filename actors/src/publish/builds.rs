@@ -4,19 +4,18 @@
 //! when all slots are back, nothing is building and nothing is about to.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
-    time::Duration,
 };
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, sleep},
+    time::Instant,
 };
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -24,6 +23,7 @@ use uuid::Uuid;
 use super::{
     Deployment, Orchestrator, Status, build,
     claim::{Claim, Claims, Order, Owner, Won},
+    doubts::Doubt,
     finish::Finishes,
     log::Appends,
 };
@@ -35,8 +35,6 @@ use crate::{
     shared::Shared,
 };
 
-/// A statement whose reply was lost has committed or failed within this time.
-const SETTLED: Duration = Duration::from_secs(5);
 const GRANTS_AT_ONCE: usize = 256;
 
 pub(crate) struct Builds {
@@ -48,6 +46,7 @@ pub(crate) struct Builds {
     pub(super) stops: Mutex<HashMap<LeaseKey, CancellationToken>>,
     /// Deployments wait for room, so a freed slot is worth a look.
     pub(super) backlog: AtomicBool,
+    pub(super) doubts: Mutex<HashMap<Uuid, Doubt>>,
     claims: Batcher<Claims>,
     owner: Owner,
     slots: Arc<Semaphore>,
@@ -69,10 +68,10 @@ impl Won {
 }
 
 /// An attempt to get leases: the token that they would bear, and the room to use them.
-struct Bid {
-    token: Uuid,
-    asked: Instant,
-    slots: OwnedSemaphorePermit,
+pub(super) struct Bid {
+    pub token: Uuid,
+    pub asked: Instant,
+    pub slots: OwnedSemaphorePermit,
     adopts: bool,
 }
 
@@ -92,6 +91,7 @@ impl Builds {
             appends: Batcher::start(Appends(db.clone()), runtime),
             slots: Arc::new(Semaphore::new(settings.publish.max_builds as usize)),
             stops: Mutex::default(),
+            doubts: Mutex::default(),
             backlog: AtomicBool::new(false),
             owner,
             orchestrator,
@@ -107,7 +107,7 @@ impl Builds {
         self.slots.available_permits() > 0 && self.orchestrator.is_some() && !self.shared.draining.is_cancelled()
     }
 
-    fn bid(&self, most: usize, adopts: bool) -> Option<Bid> {
+    pub(super) fn bid(&self, most: usize, adopts: bool) -> Option<Bid> {
         let count = self.has_room().then(|| self.slots.available_permits().clamp(1, most))?;
         let slots = self.slots.clone().try_acquire_many_owned(count as u32).ok()?;
         Some(Bid { token: Uuid::new_v4(), asked: Instant::now(), slots, adopts })
@@ -156,12 +156,17 @@ impl Builds {
         let routine = if adopts { "adopt_builds" } else { "start_builds" };
         let most = bid.slots.num_permits() as i64;
         let grants = self.shared.db.list(routine, &[replica, &bid.token, kind, seconds, &most]).await;
-        self.conclude(bid, grants)
+        let count = self.conclude(bid, grants)?;
+        if adopts && count > 0 {
+            // The former owner may be alive after all.
+            self.shared.hints.tell_peers(Hint::Renew);
+        }
+        Ok(count)
     }
 
     fn conclude(self: &Arc<Self>, mut bid: Bid, grants: Stored<Vec<Grant>>) -> Stored<usize> {
         if let Err(StoreError::Unknown(_)) = grants {
-            tokio::spawn(self.clone().recover(bid));
+            self.doubt(bid);
             return grants.map(|_| 0);
         }
         let grants = grants?;
@@ -170,22 +175,7 @@ impl Builds {
         Ok(count)
     }
 
-    /// After a lost reply, finds what the bid won all the same.
-    async fn recover(self: Arc<Self>, mut bid: Bid) {
-        let (failed, mut launched) = (Instant::now(), HashSet::new());
-        while bid.slots.num_permits() > 0 && bid.asked.elapsed() < self.shared.settings.publish.terms.lease.0 {
-            let settled = failed.elapsed() > SETTLED;
-            if let Ok(grants) = self.shared.db.list::<Grant>("granted_to", &[&bid.token]).await {
-                grants.into_iter().filter(|g| launched.insert(g.deployment.id)).for_each(|g| self.launch(&mut bid, g));
-                if settled {
-                    break;
-                }
-            }
-            sleep(Duration::from_millis(250)).await;
-        }
-    }
-
-    fn launch(self: &Arc<Self>, bid: &mut Bid, grant: Grant) {
+    pub(super) fn launch(self: &Arc<Self>, bid: &mut Bid, grant: Grant) {
         let key = LeaseKey { id: grant.deployment.id, token: bid.token };
         let lease = self.shared.leases.granted(key, bid.asked, self.shared.settings.publish.terms);
         let (this, slot, adopted, stop) = (self.clone(), bid.slots.split(1), bid.adopts, CancellationToken::new());

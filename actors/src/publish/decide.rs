@@ -53,8 +53,12 @@ pub(super) fn decide(order: &Order, seen: &Sighting) -> Decision {
     match (&seen.holder, seen.dead) {
         (Some(holder), Some(token)) => Decision::Bury(Dead { id: holder.id, token, app: app.clone() }),
         (Some(holder), None) if spec.if_busy == IfBusy::Reject => {
-            let same_request = holder.slug == *slug && holder.revision == spec.revision && holder.params == spec.params;
-            Decision::Answer(Ok(PublishOutcome::InProgress { running: holder.clone(), same_request }))
+            let same_request = holder.is_request(slug, &spec.revision, &spec.params);
+            Decision::Answer(Ok(PublishOutcome::InProgress {
+                running: holder.clone(),
+                same_request,
+                rollback_to: order.rollback_of,
+            }))
         }
         _ => Decision::Claim,
     }

@@ -71,3 +71,10 @@ pub struct Deployment {
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
 }
+
+impl Deployment {
+    /// Whether it publishes just this, so that its result is also the result of a request for it.
+    pub fn is_request(&self, slug: &Slug, revision: &Option<Revision>, params: &Params) -> bool {
+        (&self.slug, &self.revision, &self.params) == (slug, revision, params)
+    }
+}

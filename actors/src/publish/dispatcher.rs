@@ -44,6 +44,7 @@ impl Periodic for DispatcherActor {
 }
 
 async fn dispatch(builds: &Arc<Builds>) -> Stored<Duration> {
+    builds.settle_doubts().await?;
     let survey: Survey = builds.shared.db.one("survey", &[&builds.shared.settings.replica]).await?;
     builds.backlog.store(survey.waiting, SeqCst);
     if !survey.cancels.is_empty() {

@@ -63,8 +63,9 @@ impl BuildLog {
 
     /// Adds the next lines of a remote log, and counts them.
     pub fn write_lines(&self, lines: &[String]) {
-        let text: String = lines.iter().flat_map(|line| [line.strip_suffix('\n').unwrap_or(line), "\n"]).collect();
-        self.append(text.as_bytes(), lines.len() as i64);
+        for line in lines {
+            self.append(format!("{}\n", line.strip_suffix('\n').unwrap_or(line)).as_bytes(), 1);
+        }
     }
 
     /// How many lines [`write_lines`](Self::write_lines) has added, on this or an earlier replica.
@@ -76,8 +77,7 @@ impl BuildLog {
         let mut state = self.0.state.lock();
         if !state.closed && !bytes.is_empty() {
             let text = state.lines.push(bytes);
-            state.buffer.push(&text);
-            state.buffer.position.source_lines += source_lines;
+            state.buffer.push(&text, source_lines);
             state.last_output = Instant::now();
             self.0.written.notify_one();
         }
@@ -90,7 +90,7 @@ impl BuildLog {
     pub(super) fn close(&self) {
         let mut state = self.0.state.lock();
         let text = state.lines.finish();
-        state.buffer.push(&text);
+        state.buffer.push(&text, 0);
         state.closed = true;
         self.0.written.notify_one();
         self.0.closing.notify_one();
@@ -99,30 +99,35 @@ impl BuildLog {
     /// Stores lines as they come, until the log is closed and all of it is stored.
     pub(super) async fn store(&self, builds: &Builds, lease: LeaseKey) {
         loop {
-            self.0.written.notified().await;
-            let (flush, closed) = {
+            let (flush, all_taken, closed) = {
                 let mut state = self.0.state.lock();
-                (state.buffer.take().map(Arc::new), state.closed)
+                (state.buffer.take().map(Arc::new), state.buffer.is_empty(), state.closed)
             };
-            if let Some(flush) = flush {
-                let append = || async {
-                    match builds.appends.call((lease, flush.clone())).await {
-                        // Lines that the database will never take must not keep the build from ending.
-                        Err(StoreError::Refused(_)) => Ok(true),
-                        held => held,
-                    }
-                };
-                if !persist(append).await {
-                    builds.shared.leases.lost(lease);
-                }
-                builds.shared.hints.send(Hint::Changed(lease.id));
+            if let Some(flush) = &flush {
+                append(builds, lease, flush).await;
             }
-            if closed {
-                return;
+            match flush {
+                _ if all_taken && closed => return,
+                None => self.0.written.notified().await,
+                Some(_) if !closed => drop(tokio::time::timeout(SPACING, self.0.closing.notified()).await),
+                Some(_) => {}
             }
-            let _ = tokio::time::timeout(SPACING, self.0.closing.notified()).await;
         }
     }
+}
+
+async fn append(builds: &Builds, lease: LeaseKey, flush: &Arc<Flush>) {
+    let write = || async {
+        match builds.appends.call((lease, flush.clone())).await {
+            // Lines that the database will never take must not keep the build from ending.
+            Err(StoreError::Refused(_)) => Ok(true),
+            held => held,
+        }
+    };
+    if !persist(write).await {
+        builds.shared.leases.lost(lease);
+    }
+    builds.shared.hints.send(Hint::Changed(lease.id));
 }
 
 pub(super) struct Appends(pub Db);
@@ -133,7 +138,7 @@ impl Batch for Appends {
     type Reply = bool;
 
     fn weight((_, flush): &Self::Item) -> usize {
-        1 + flush.chunks.iter().map(|chunk| chunk.text.len()).sum::<usize>() / 16_384
+        1 + flush.chunks.iter().map(|chunk| chunk.text.len()).sum::<usize>() / 4096
     }
 
     async fn run(&self, appends: &[Self::Item]) -> Stored<Vec<bool>> {
@@ -148,13 +153,13 @@ impl Batch for Appends {
                 &[
                     &column(appends, |(lease, _)| lease.id),
                     &column(appends, |(lease, _)| lease.token),
-                    &column(appends, |(_, flush)| flush.source_lines),
                     &column(appends, |(_, flush)| flush.cut.map(|cut| cut.0)),
                     &column(appends, |(_, flush)| flush.cut.map(|cut| cut.1)),
                     &column(&chunks, |(owner, _)| *owner),
                     &column(&chunks, |(_, chunk)| chunk.first_line),
                     &column(&chunks, |(_, chunk)| chunk.last_line),
                     &column(&chunks, |(_, chunk)| chunk.end_byte),
+                    &column(&chunks, |(_, chunk)| chunk.source_lines),
                     &column(&chunks, |(_, chunk)| chunk.text.as_str()),
                 ],
             )

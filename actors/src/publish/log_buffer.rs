@@ -8,6 +8,9 @@ use serde::Deserialize;
 
 use crate::output::MAX_LINE;
 
+/// A write must end well within a statement's time limit, also over a slow link.
+const FLUSH_BYTES: usize = 512 * 1024;
+
 /// How much of a log has been written.
 #[derive(Clone, Copy, Default, Deserialize)]
 pub(super) struct Position {
@@ -20,13 +23,14 @@ pub(super) struct Chunk {
     pub first_line: i64,
     pub last_line: i64,
     pub end_byte: i64,
+    /// The remote lines that are whole by its end.
+    pub source_lines: i64,
     pub text: String,
 }
 
 /// One write to the database.
 pub(super) struct Flush {
     pub chunks: Vec<Chunk>,
-    pub source_lines: i64,
     /// Drop the stored chunks that end after the first of these bytes, up to the second.
     pub cut: Option<(i64, i64)>,
 }
@@ -34,14 +38,16 @@ pub(super) struct Flush {
 pub(super) struct LogBuffer {
     pub position: Position,
     cap: i64,
-    head: Vec<Chunk>,
+    head: VecDeque<Chunk>,
     tail: VecDeque<Chunk>,
     cut_to: i64,
+    /// Lines were dropped here, so what is stored before them must go too.
+    must_cut: bool,
 }
 
 impl LogBuffer {
     pub fn new(cap: usize, position: Position) -> Self {
-        Self { position, cap: cap as i64, head: Vec::new(), tail: VecDeque::new(), cut_to: 0 }
+        Self { position, cap: cap as i64, head: VecDeque::new(), tail: VecDeque::new(), cut_to: 0, must_cut: false }
     }
 
     /// Half of the cap goes to the start and three eighths to the end. The rest is slack: one
@@ -50,38 +56,54 @@ impl LogBuffer {
         (self.cap / 2, self.position.bytes - self.cap * 3 / 8)
     }
 
-    /// Takes whole lines.
-    pub fn push(&mut self, mut text: &str) {
+    /// Takes whole lines, which stand for `source_lines` of a remote log.
+    pub fn push(&mut self, mut text: &str, source_lines: i64) {
         let chunk_size = (self.cap as usize / 16).clamp(MAX_LINE, 64 * 1024);
         while !text.is_empty() {
             let most = &text.as_bytes()[..text.len().min(chunk_size)];
             let (part, rest) = text.split_at(memchr::memrchr(b'\n', most).map_or(text.len(), |at| at + 1));
             text = rest;
+            self.position.source_lines += if rest.is_empty() { source_lines } else { 0 };
+            let source_lines = self.position.source_lines;
             let first_line = self.position.lines + 1;
             self.position.lines += memchr::memchr_iter(b'\n', part.as_bytes()).count() as i64;
             self.position.bytes += part.len() as i64;
             let (last_line, end_byte, in_head) =
                 (self.position.lines, self.position.bytes, self.position.bytes <= self.middle().0);
-            let open = if in_head { self.head.last_mut() } else { self.tail.back_mut() };
+            let open = if in_head { self.head.back_mut() } else { self.tail.back_mut() };
             if let Some(chunk) = open.filter(|chunk| chunk.text.len() + part.len() <= chunk_size) {
                 chunk.text.push_str(part);
-                (chunk.last_line, chunk.end_byte) = (last_line, end_byte);
+                (chunk.last_line, chunk.end_byte, chunk.source_lines) = (last_line, end_byte, source_lines);
             } else if in_head {
-                self.head.push(Chunk { first_line, last_line, end_byte, text: part.to_owned() });
+                self.head.push_back(Chunk { first_line, last_line, end_byte, source_lines, text: part.to_owned() });
             } else {
-                self.tail.push_back(Chunk { first_line, last_line, end_byte, text: part.to_owned() });
+                self.tail.push_back(Chunk { first_line, last_line, end_byte, source_lines, text: part.to_owned() });
             }
         }
         let (_, middle_end) = self.middle();
-        while self.tail.pop_front_if(|chunk| chunk.end_byte <= middle_end).is_some() {}
+        while self.tail.pop_front_if(|chunk| chunk.end_byte <= middle_end).is_some() {
+            self.must_cut = true;
+        }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.head.is_empty() && self.tail.is_empty()
+    }
+
+    /// The oldest lines.
     pub fn take(&mut self) -> Option<Flush> {
-        let chunks: Vec<Chunk> = self.head.drain(..).chain(self.tail.drain(..)).collect();
+        let (mut chunks, mut bytes) = (Vec::new(), 0);
+        while bytes < FLUSH_BYTES
+            && let Some(chunk) = self.head.pop_front().or_else(|| self.tail.pop_front())
+        {
+            bytes += chunk.text.len();
+            chunks.push(chunk);
+        }
         let (from, to) = self.middle();
-        let cut = (to > from && to - self.cut_to > self.cap / 16).then_some((from, to));
+        let cut = (std::mem::take(&mut self.must_cut) || (to > from && to - self.cut_to > self.cap / 16))
+            .then_some((from, to));
         self.cut_to = cut.map_or(self.cut_to, |(_, to)| to);
-        (!chunks.is_empty()).then_some(Flush { chunks, source_lines: self.position.source_lines, cut })
+        (!chunks.is_empty()).then_some(Flush { chunks, cut })
     }
 }
 
@@ -98,7 +120,7 @@ mod tests {
             const CAP: usize = 300_000;
             let (mut buffer, mut stored, mut written) = (LogBuffer::new(CAP, Position::default()), Vec::<Chunk>::new(), 0);
             for (lines, flush) in writes.into_iter().chain([(1, true)]) {
-                buffer.push(&(written + 1..=written + lines).map(|n| format!("{n:015}\n")).collect::<String>());
+                buffer.push(&(written + 1..=written + lines).map(|n| format!("{n:015}\n")).collect::<String>(), 0);
                 written += lines;
                 if flush {
                     let Flush { chunks, cut, .. } = buffer.take().unwrap();

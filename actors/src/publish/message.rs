@@ -77,7 +77,12 @@ pub enum PublishOutcome {
     /// The caller's own deployment.
     Accepted(Arc<Deployment>),
     /// Someone else's deployment holds the app. Unless `same_request`, its result is not the caller's.
-    InProgress { running: Arc<Deployment>, same_request: bool },
+    InProgress {
+        running: Arc<Deployment>,
+        same_request: bool,
+        /// A rollback's target. Name it in a repeat: by then "the release before the live one" can be another.
+        rollback_to: Option<Uuid>,
+    },
 }
 
 impl PublishOutcome {

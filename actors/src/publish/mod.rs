@@ -13,6 +13,7 @@ mod claim;
 mod decide;
 mod deployment;
 mod dispatcher;
+mod doubts;
 mod finish;
 mod follow;
 mod log;

@@ -13,7 +13,10 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::{Jobs, run::RunEnd};
-use crate::{Name, alert::Notice, availability::Stored, heartbeat::LeaseKey, hint::POLL, supervise::Periodic};
+use crate::{
+    Name, alert::Notice, availability::Stored, heartbeat::LeaseKey, hint::POLL, supervise::Periodic,
+    window_claim::Holding,
+};
 
 /// How long a rival who has the Redis claim gets to put its run on record.
 const GIVE_WAY: Duration = Duration::from_millis(100);
@@ -116,7 +119,10 @@ async fn tend(jobs: &Arc<Jobs>, survey: Survey, gave_way: &HashSet<Name>) -> Sto
         return Ok(Next::GaveWay(name));
     }
     if let Some(run) = jobs.begin(&name, id).await? {
-        shared.windows.hold(&key, run.window_end.duration_since(run.window_start).unsigned_abs()).await;
+        shared
+            .windows
+            .hold(&key, run.window_end.duration_since(run.window_start).unsigned_abs(), Holding::Always)
+            .await;
     }
     Ok(Next::After(GIVE_WAY))
 }

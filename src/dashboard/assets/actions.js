@@ -15,7 +15,7 @@ export class Publisher {
 
   /**
    * @param {string} app
-   * @param {(id: string) => void} follow
+   * @param {(id: string, isOwn: boolean) => void} follow
    */
   constructor(app, follow) {
     this.app = app;
@@ -32,7 +32,7 @@ export class Publisher {
     try {
       const { id } = await this.#post(action, body);
       fill(this.notices);
-      this.follow(id);
+      this.follow(id, true);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.#explain(error, action, body);
@@ -65,12 +65,14 @@ export class Publisher {
    * @param {object} body
    */
   #explain({ problem }, action, body) {
-    if (problem.deployment_id) this.follow(problem.deployment_id);
+    if (problem.deployment_id) this.follow(problem.deployment_id, Boolean(problem.same_request));
     if (problem.same_request) {
       this.#say("info", `${problem.by} had already started this publish. You are following that build.`);
     } else if (problem.deployment_id) {
       const what = problem.revision ? `revision ${problem.revision}` : "no revision named";
-      const queue = button("Queue mine", () => this.send(action, { ...body, if_busy: "queue" }));
+      const queue = button("Queue mine", () =>
+        this.send(action, { ...body, to: problem.rollback_to, if_busy: "queue" }),
+      );
       this.#say("info", `${problem.by} is publishing another request (${what}). Yours has not started.`, queue);
     } else if (problem.code === "slug_taken") {
       const rename = async () => {
@@ -106,6 +108,7 @@ export class Publisher {
     const revision = h("input", {
       ...plain,
       name: "revision",
+      "data-key": "revision",
       value: model?.revision,
       placeholder: "A commit or a tag",
     });
@@ -126,8 +129,14 @@ export class Publisher {
       });
     };
     const submit = button("Publish", publish, { type: "submit", class: "primary" });
-    const summary = h("summary", {}, lines.length ? `Slug and params (${lines.length})` : "Slug and params");
-    const more = h("details", {}, summary, h("label", {}, "Slug", slug), h("label", {}, "Params", params));
+    const summary = h("summary", {}, "Slug and params");
+    const more = h(
+      "details",
+      { open: lines.length > 0 },
+      summary,
+      h("label", {}, "Slug", slug),
+      h("label", {}, "Params", params),
+    );
     return h(
       "form",
       { class: "card" },

@@ -8,7 +8,7 @@
  * @typedef {{ app: string, slug: string, live: ?Deployment, running: ?Deployment, queued: ?Deployment, frozen: ?Hold }} App
  * @typedef {{ name: string, role: string, apps: ?string[], signs_in: boolean }} Caller
  * @typedef {{ status: number, code: string, detail: string, deployment_id?: string, revision?: ?string,
- *   same_request?: boolean, by?: string }} Problem
+ *   same_request?: boolean, rollback_to?: string, by?: string }} Problem
  * @typedef {{ caller: Caller, signal: AbortSignal, argument: string }} Visit
  */
 
@@ -25,6 +25,9 @@ export class Refusal extends Error {
   }
 }
 
+/** Where the sign-in's key is kept. Changes need it beside the cookie. */
+export const KEY = "soloist-key";
+const TIME_LIMIT_MILLIS = 15_000;
 const UNREACHABLE = { status: 503, code: "unavailable", detail: "Soloist cannot be reached. Try again shortly." };
 
 /**
@@ -35,12 +38,23 @@ const UNREACHABLE = { status: 503, code: "unavailable", detail: "Soloist cannot 
  * @returns {Promise<any>}
  */
 export async function call(method, path, body, more) {
-  const headers = { "x-soloist-page": "1", ...more };
-  const response = await fetch(path, { method, headers, body: body && JSON.stringify(body) }).catch(() => null);
+  const headers = { "x-soloist-page": localStorage.getItem(KEY) ?? "none", ...more };
+  const response = await fetch(path, {
+    method,
+    headers,
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(TIME_LIMIT_MILLIS),
+  }).catch(() => null);
   const answer = await response?.json().catch(() => null);
   if (response?.ok) return answer;
-  if (response?.status === 401 && path !== "signin") location.reload();
+  if (response?.status === 401 && path !== "signin" && path !== "signout") await signOut();
   throw new Refusal(answer?.code ? answer : UNREACHABLE);
+}
+
+export async function signOut() {
+  localStorage.removeItem(KEY);
+  await call("POST", "signout");
+  location.reload();
 }
 
 /**

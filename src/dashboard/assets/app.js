@@ -30,8 +30,14 @@ export function app({ caller, signal, argument: id }) {
   let history = null;
   /** @type {?App} */
   let state = null;
-  // Until the user picks a deployment, the log moves on to each new build.
+  // Until the user starts or picks a deployment, the log moves on to each new build.
   let picked = false;
+  let edited = false;
+  /** @type {string | undefined} */
+  let modelId = "";
+  form.addEventListener("input", () => {
+    edited = true;
+  });
 
   const refresh = () => Promise.all([refreshApp(), history?.refresh(true)]);
   const log = new Log(signal, refresh);
@@ -40,7 +46,7 @@ export function app({ caller, signal, argument: id }) {
     log.follow(deployment);
     refresh();
   };
-  const publisher = new Publisher(id, (deployment) => pick(deployment, false));
+  const publisher = new Publisher(id, pick);
   /** @type {(method: string, path: string, body?: object) => Promise<unknown>} */
   const change = (method, path, body) => call(method, path, body).then(refresh);
 
@@ -90,9 +96,14 @@ export function app({ caller, signal, argument: id }) {
       slot("Running", running, cancel(running)),
       slot("Queued", queued, cancel(queued)),
     );
-    if (mayPublish && !form.firstChild) fill(form, publisher.form(running ?? live));
+    // An untouched form follows the latest request, or Publish would put an old release back.
+    const model = running ?? live;
+    if (mayPublish && !edited && modelId !== model?.id) fill(form, publisher.form(model));
+    modelId = model?.id;
     if (running && !picked) log.follow(running.id);
     if (!running) publisher.notices.querySelector(".info:not(:has(button))")?.remove();
+    // The timeline marks the live release, so it is drawn again too.
+    history?.refresh(true);
     if (app && !history) {
       history = paged(signal, () => v1`apps/${id}/deployments?limit=${12}`, timeline);
       fill(past, h("section", { class: "card" }, h("h2", {}, "History"), history.element));

@@ -19,6 +19,8 @@ export class Log {
   /** @type {string[]} */
   #lines = [];
   #frame = 0;
+  /** The query that reads on. Empty when all has been read. */
+  #resume = "";
 
   /**
    * @param {AbortSignal} signal
@@ -28,6 +30,8 @@ export class Log {
     this.signal = signal;
     this.changed = changed;
     signal.addEventListener("abort", () => this.#source?.close());
+    // A browser opens only six connections to a host, so a hidden tab gives its one back.
+    document.addEventListener("visibilitychange", () => this.#connect(), { signal });
   }
 
   /** @param {string} id */
@@ -37,18 +41,17 @@ export class Log {
     this.#lines = [];
     fill(this.#text);
     fill(this.#error);
-    this.#connect(`tail=${SHOWN_LINES}`);
+    this.#resume = `tail=${SHOWN_LINES}`;
+    this.#connect();
   }
 
-  /** @param {string} start */
-  #connect(start) {
+  #connect() {
     this.#source?.close();
-    if (this.signal.aborted) return;
-    const source = new EventSource(`${v1`deployments/${this.id}/events`}?${start}`);
+    if (this.signal.aborted || document.hidden || !this.#resume) return;
+    const source = new EventSource(`${v1`deployments/${this.id}/events`}?${this.#resume}`);
     this.#source = source;
-    let resume = start;
     source.addEventListener("log", (event) => {
-      resume = `after=${event.lastEventId}`;
+      this.#resume = `after=${event.lastEventId}`;
       this.#lines.push(event.data);
       if (this.#lines.length > 2 * SHOWN_LINES) this.#lines.splice(0, SHOWN_LINES);
       this.#frame ||= setTimeout(() => this.#paint(), 30);
@@ -56,12 +59,12 @@ export class Log {
     source.addEventListener("status", (event) => this.#show(JSON.parse(event.data)));
     source.addEventListener("end", (event) => {
       source.close();
+      this.#resume = "";
       this.#show(JSON.parse(event.data));
     });
     // A browser reconnects by itself after a broken stream, but not after a 503.
     source.addEventListener("error", () => {
-      if (source.readyState === EventSource.CLOSED)
-        setTimeout(() => source === this.#source && this.#connect(resume), 2000);
+      if (source.readyState === EventSource.CLOSED) setTimeout(() => source === this.#source && this.#connect(), 2000);
     });
   }
 
@@ -77,7 +80,10 @@ export class Log {
   #show(deployment) {
     const title = h("div", { class: "row" }, h("h2", {}, "Log"), revision(deployment), badge(deployment.status));
     fill(this.#head, title, h("a", { href: v1`deployments/${deployment.id}/log`, target: "_blank" }, "Whole log"));
-    fill(this.#error, deployment.error && h("p", { class: "notice error" }, deployment.error));
+    const replaced =
+      deployment.status === "superseded" &&
+      h("p", { class: "notice info" }, "This was not built: a later publish took its place.");
+    fill(this.#error, replaced, deployment.error && h("p", { class: "notice error" }, deployment.error));
     this.changed();
   }
 }

@@ -1,7 +1,7 @@
 // Shows the view that the address names.
 
 import { alerts } from "./alerts.js";
-import { call, v1 } from "./api.js";
+import { call, signOut, v1 } from "./api.js";
 import { app } from "./app.js";
 import { apps } from "./apps.js";
 import { fill, find, h } from "./dom.js";
@@ -28,11 +28,6 @@ function show(caller) {
   leaving = new AbortController();
   const view = section === "apps" && argument ? app : VIEWS[section];
   fill(find("main"), ...view({ caller, signal: leaving.signal, argument }));
-}
-
-async function signOut() {
-  await call("POST", "signout");
-  location.reload();
 }
 
 keepFresh(

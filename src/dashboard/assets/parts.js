@@ -8,6 +8,16 @@ import { fill, find, h } from "./dom.js";
 
 const REFRESH_MILLIS = 2000;
 
+// A button that is drawn anew between press and release loses its click, so drawing waits.
+/** @type {Promise<unknown>} */
+let pressEnded = Promise.resolve();
+addEventListener("pointerdown", () => {
+  pressEnded = new Promise((resolve) => {
+    addEventListener("pointerup", () => setTimeout(resolve, 50), { once: true });
+    setTimeout(resolve, 1500);
+  });
+});
+
 /**
  * Draws what `load` gives, now and whenever it changes. Gives a function that loads at once.
  * @template T
@@ -25,6 +35,7 @@ export function keepFresh(signal, load, draw) {
     const turn = ++asked;
     try {
       const value = await load();
+      await pressEnded;
       if (turn !== asked || signal.aborted) return;
       find("#outage").hidden = true;
       const text = JSON.stringify(value);

@@ -1,8 +1,9 @@
-//! Runs a command in a process group of its own, under a watchdog process.
+//! Runs a command in a session and process group of its own, under a watchdog process.
 //!
-//! The watchdog is fed each renewed deadline. It kills the group when the deadline passes or its
+//! The watchdog is fed each renewed deadline. It kills the command when the deadline passes or its
 //! replica is gone, so a frozen or killed replica leaves nothing running past its lease.
 
+mod session;
 pub mod watchdog;
 
 use std::{
@@ -14,21 +15,21 @@ use std::{
     time::Duration,
 };
 
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::Pid,
-};
+use nix::{sys::signal::Signal, unistd::Pid};
 use soloist_actors::Deadline;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixStream, unix::pipe},
     process::Command,
-    time::{Instant, sleep},
+    time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 
 pub use self::watchdog::Exit;
-use self::watchdog::{Order, Report};
+use self::{
+    session::Session,
+    watchdog::{Order, Report},
+};
 
 /// A shorter secret, such as a password `postgres`, also stands in variables that have nothing to do with it.
 const DISTINCTIVE: usize = 12;
@@ -72,7 +73,7 @@ impl Program {
         which::which_in(self.name(), std::env::var_os("PATH"), &self.folder).is_ok()
     }
 
-    /// Returns when the whole group is gone. Dropping the future kills the group.
+    /// Returns when all its processes are gone. Dropping the future kills them.
     pub async fn run(
         &self,
         variables: Vec<(String, OsString)>,
@@ -117,7 +118,7 @@ impl Program {
             .spawn()?;
 
         let (mut reports, mut buffer) = (BufReader::new(reports).lines(), vec![0; 64 * 1024]);
-        let (mut order, mut stopping, mut open, mut group) = (Some(Order::until(deadline.at())), false, true, None);
+        let (mut order, mut stopping, mut open, mut session) = (Some(Order::until(deadline.at())), false, true, None);
         let exit = loop {
             if let Some(order) = order.take() {
                 let _ = orders.write_all(watchdog::line(&order).as_bytes()).await;
@@ -130,14 +131,14 @@ impl Program {
                 () = deadline.moved() => order = Some(Order::until(deadline.at())),
                 () = stop.cancelled(), if !stopping => (order, stopping) = (Some(Order::Stop), true),
                 report = reports.next_line() => match report.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()) {
-                    Some(Report::Started(id)) => group = Some(Pid::from_raw(id)),
+                    Some(Report::Started(id)) => session = Some(Session(Pid::from_raw(id))),
                     Some(Report::Ended(exit)) => break exit,
-                    None => break kill_orphans(group).await,
+                    None => break kill_orphans(session).await,
                 },
             }
         };
         let _ = child.wait().await;
-        // A daemon that left the group may keep the pipe open, so take what is there and do not wait.
+        // A daemon that left the session may keep the pipe open, so take what is there and do not wait.
         if let Ok(pipe) = pipe.into_nonblocking_fd() {
             buffer.clear();
             let _ = File::from(pipe).take(PIPE_SIZE as u64).read_to_end(&mut buffer);
@@ -147,11 +148,10 @@ impl Program {
     }
 }
 
-/// The watchdog itself was killed. The wait is bounded, since zombies that nobody reaps count as a group.
-async fn kill_orphans(group: Option<Pid>) -> Exit {
-    let began = Instant::now();
-    while group.is_some_and(|group| killpg(group, Signal::SIGKILL).is_ok()) && began.elapsed() < Duration::from_secs(5)
-    {
+/// The watchdog itself was killed.
+async fn kill_orphans(session: Option<Session>) -> Exit {
+    while let Some(session) = session.filter(|session| !session.is_gone()) {
+        session.signal(Signal::SIGKILL);
         sleep(Duration::from_millis(10)).await;
     }
     Exit::WatchdogLost

@@ -11,11 +11,11 @@ use nix::{
     errno::Errno,
     sys::{
         prctl,
-        signal::{Signal, killpg},
+        signal::Signal,
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
     time::{ClockId, clock_gettime},
-    unistd::Pid,
+    unistd::{Pid, setsid},
 };
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -25,7 +25,9 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-/// How often a group that is on its way out is checked.
+use super::session::Session;
+
+/// How often a command that is on its way out is checked.
 const CHECK: Duration = Duration::from_millis(10);
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +40,7 @@ pub(super) enum Order {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     Started(i32),
-    /// The whole group is gone.
+    /// All its processes are gone.
     Ended(Exit),
 }
 
@@ -77,7 +79,7 @@ async fn next_order(orders: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Orde
 pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     // Under another name, `pkill soloist` does not take the watchdogs along with their replica.
     prctl::set_name(c"build-watchdog")?;
-    // Orphans of the group come here to be reaped, or it would never count as gone.
+    // The command's orphans come here to be reaped, so with no child left, none of it is left.
     prctl::set_child_subreaper(true)?;
     let _unheeded = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     let children = signal(SignalKind::child())?;
@@ -88,9 +90,11 @@ pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
 
     let exit = match next_order(&mut orders).await {
         Some(Order::Until(deadline)) if deadline > monotonic() => match spawn(command) {
-            Ok(group) => {
-                let _ = reports.write_all(line(&Report::Started(group.as_raw())).as_bytes()).await;
-                Group { id: group, deadline, grace, kill_at: None, exit: None }.watch(orders, children).await
+            Ok(leader) => {
+                let _ = reports.write_all(line(&Report::Started(leader.as_raw())).as_bytes()).await;
+                Watched { session: Session(leader), deadline, grace, kill_at: None, exit: None }
+                    .watch(orders, children)
+                    .await
             }
             Err(error) => Exit::NotStarted(error.to_string()),
         },
@@ -103,14 +107,14 @@ pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
 fn spawn(command: &[String]) -> io::Result<Pid> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null()).process_group(0);
-    // SAFETY: prctl is async-signal-safe, and the closure allocates nothing.
-    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+    command.args(arguments).stdin(Stdio::null());
+    // SAFETY: both calls are async-signal-safe, and the closure allocates nothing.
+    unsafe { command.pre_exec(|| Ok(setsid().and(prctl::set_pdeathsig(Signal::SIGKILL))?)) };
     Ok(Pid::from_raw(command.spawn()?.id() as i32))
 }
 
-struct Group {
-    id: Pid,
+struct Watched {
+    session: Session,
     deadline: Duration,
     grace: Duration,
     /// Set once SIGTERM was sent.
@@ -119,7 +123,7 @@ struct Group {
     exit: Option<Exit>,
 }
 
-impl Group {
+impl Watched {
     async fn watch(
         mut self,
         mut orders: Lines<BufReader<OwnedReadHalf>>,
@@ -127,16 +131,17 @@ impl Group {
     ) -> Exit {
         let (mut replica_lives, mut interrupted) = (true, None);
         loop {
-            self.reap();
+            let has_children = self.reap();
             if let Some(exit) = self.exit.clone() {
-                if killpg(self.id, None) == Err(Errno::ESRCH) {
+                if !has_children || self.session.is_gone() {
+                    self.reap();
                     return interrupted.filter(|_| exit != Exit::Code(0)).unwrap_or(exit);
                 }
                 self.terminate();
             }
             let left = self.kill_at.unwrap_or(Duration::MAX).min(self.deadline).saturating_sub(monotonic());
             if left.is_zero() {
-                let _ = killpg(self.id, Signal::SIGKILL);
+                self.session.signal(Signal::SIGKILL);
                 interrupted = interrupted.or(self.exit.is_none().then_some(Exit::Expired));
             }
             tokio::select! {
@@ -157,19 +162,21 @@ impl Group {
     fn terminate(&mut self) {
         if self.kill_at.is_none() {
             self.kill_at = Some(monotonic() + self.grace);
-            let _ = killpg(self.id, Signal::SIGTERM);
-            let _ = killpg(self.id, Signal::SIGCONT);
+            self.session.signal(Signal::SIGTERM);
+            self.session.signal(Signal::SIGCONT);
         }
     }
 
-    fn reap(&mut self) {
+    /// Tells whether any child is left.
+    fn reap(&mut self) -> bool {
         loop {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(id, code)) if id == self.id => self.exit = Some(Exit::Code(code)),
-                Ok(WaitStatus::Signaled(id, signal, _)) if id == self.id => {
+                Ok(WaitStatus::Exited(id, code)) if id == self.session.0 => self.exit = Some(Exit::Code(code)),
+                Ok(WaitStatus::Signaled(id, signal, _)) if id == self.session.0 => {
                     self.exit = Some(Exit::Signal(signal.to_string()))
                 }
-                Ok(WaitStatus::StillAlive) | Err(_) => return,
+                Err(Errno::ECHILD) => return false,
+                Ok(WaitStatus::StillAlive) | Err(_) => return true,
                 Ok(_) => {}
             }
         }

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use lettre::{
     AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
+    address::Envelope,
     message::{Mailbox, header::ContentType},
 };
 use soloist_actors::{Notification, Sink, SinkError, causes, shorten};
@@ -38,6 +39,33 @@ impl Email {
             to: to.iter().map(|to| mailbox("to", to)).collect::<Result<_>>()?,
         })
     }
+
+    async fn send(&self, to: &[lettre::Address], text: &[u8]) -> Result<String, SinkError> {
+        let envelope = Envelope::new(Some(self.from.email.clone()), to.to_vec())
+            .map_err(|error| SinkError::Permanent(error.to_string()))?;
+        match self.transport.send_raw(&envelope, text).await {
+            Ok(reply) => Ok(format!("SMTP {} {}", reply.code(), reply.first_line().unwrap_or_default())),
+            Err(error) if error.is_permanent() => Err(SinkError::Permanent(causes(&error))),
+            Err(error) => Err(SinkError::temporary(causes(&error))),
+        }
+    }
+
+    /// One refused address must not keep the alert from the others.
+    async fn send_to_each(&self, text: &[u8]) -> Result<String, SinkError> {
+        let mut refusals = Vec::new();
+        for Mailbox { email, .. } in &self.to {
+            match self.send(std::slice::from_ref(email), text).await {
+                Err(SinkError::Permanent(cause)) => refusals.push(format!("{email}: {cause}")),
+                result => drop(result?),
+            }
+        }
+        let taken = format!("{} of {} addresses got it", self.to.len() - refusals.len(), self.to.len());
+        if refusals.is_empty() {
+            Ok(taken)
+        } else {
+            Err(SinkError::Permanent(format!("{taken}; {}", refusals.join("; "))))
+        }
+    }
 }
 
 #[async_trait]
@@ -52,10 +80,10 @@ impl Sink for Email {
             .header(ContentType::TEXT_PLAIN)
             .body(format!("{title}\n{}\n\n{}\n", notification.raised_at, shorten(&notification.message, 64 * 1024)))
             .map_err(|error| SinkError::Permanent(error.to_string()))?;
-        match self.transport.send(message).await {
-            Ok(reply) => Ok(format!("SMTP {} {}", reply.code(), reply.first_line().unwrap_or_default())),
-            Err(error) if error.is_permanent() => Err(SinkError::Permanent(causes(&error))),
-            Err(error) => Err(SinkError::temporary(causes(&error))),
+        let text = message.formatted();
+        match self.send(message.envelope().to(), &text).await {
+            Err(SinkError::Permanent(_)) if self.to.len() > 1 => self.send_to_each(&text).await,
+            result => result,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use soloist_actors::{AlertStatus, Notification, Severity, Sink, SinkError, shorten};
 
@@ -44,11 +45,10 @@ impl Sink for PagerDuty {
         let Notification { name, subject, severity, message, labels, raised_at, .. } = notification;
         if notification.status == AlertStatus::Resolved {
             // A resolve bears the gravest severity that was raised. PagerDuty drops those for unknown keys.
-            let mut answer = String::new();
-            for (raised, _) in SEVERITIES.into_iter().filter(|(raised, _)| raised >= severity) {
-                answer = self.send(notification, raised, json!({ "event_action": "resolve" })).await?;
-            }
-            return Ok(answer);
+            let raised = SEVERITIES.into_iter().filter(|(raised, _)| raised >= severity);
+            let resolves =
+                raised.map(|(raised, _)| self.send(notification, raised, json!({ "event_action": "resolve" })));
+            return Ok(try_join_all(resolves).await?.pop().unwrap_or_default());
         }
         let payload = json!({
             "summary": shorten(&notification.title(), 1024),

@@ -1,6 +1,10 @@
 //! A TCP proxy that breaks on request.
 
-use std::net::SocketAddr;
+use std::{
+    net::SocketAddr,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    time::Duration,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -25,6 +29,10 @@ pub enum Fault {
     DropReplies,
     /// The same, once, for the next request that holds this text.
     DropReplyTo(&'static str),
+    /// Once, the next request that holds this text is kept back for so many seconds.
+    Delay(&'static str, u64),
+    /// Each connection carries at most about a megabyte a second.
+    Slow,
 }
 
 pub struct Proxy {
@@ -70,17 +78,24 @@ async fn relay(near: TcpStream, target: SocketAddr, fault: watch::Sender<Fault>)
     let far = TcpStream::connect(target).await?;
     near.set_nodelay(true).and(far.set_nodelay(true))?;
     let ((from_near, to_near), (from_far, to_far)) = (near.into_split(), far.into_split());
-    let (doomed, mut changes) = (std::sync::atomic::AtomicBool::new(false), fault.subscribe());
+    let (doomed, mut changes) = (AtomicBool::new(false), fault.subscribe());
+    let pace =
+        |bytes: &[u8]| Duration::from_micros(if *fault.borrow() == Fault::Slow { bytes.len() as u64 } else { 0 });
     let request = |bytes: &[u8]| {
-        if let Fault::DropReplyTo(text) = { *fault.borrow() }
-            && bytes.windows(text.len()).any(|window| window == text.as_bytes())
-        {
-            doomed.store(true, std::sync::atomic::Ordering::SeqCst);
-            fault.send_replace(Fault::None);
-        }
-        true
+        let (present, holds) =
+            (*fault.borrow(), |text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes()));
+        let delay = match present {
+            Fault::DropReplyTo(text) if holds(text) => {
+                doomed.store(true, SeqCst);
+                0
+            }
+            Fault::Delay(text, seconds) if holds(text) => seconds,
+            _ => return Some(pace(bytes)),
+        };
+        fault.send_replace(Fault::None);
+        Some(Duration::from_secs(delay))
     };
-    let reply = |_: &[u8]| *fault.borrow() != Fault::DropReplies && !doomed.load(std::sync::atomic::Ordering::SeqCst);
+    let reply = |bytes: &[u8]| (*fault.borrow() != Fault::DropReplies && !doomed.load(SeqCst)).then(|| pace(bytes));
     tokio::select! {
         biased;
         () = async { drop(changes.wait_for(|fault| *fault == Fault::Cut).await) } => Ok(()),
@@ -93,14 +108,16 @@ async fn pump(
     mut from: OwnedReadHalf,
     mut to: OwnedWriteHalf,
     mut fault: watch::Receiver<Fault>,
-    passes: impl Fn(&[u8]) -> bool,
+    delay: impl Fn(&[u8]) -> Option<Duration>,
 ) -> std::io::Result<()> {
     let mut buffer = vec![0; 32 * 1024];
     loop {
         let count = from.read(&mut buffer).await?;
         let _ = fault.wait_for(|fault| *fault != Fault::Stall).await;
-        if count == 0 || !passes(&buffer[..count]) {
-            return Ok(());
+        match delay(&buffer[..count]).filter(|_| count > 0) {
+            None => return Ok(()),
+            Some(Duration::ZERO) => {}
+            Some(delay) => tokio::time::sleep(delay).await,
         }
         to.write_all(&buffer[..count]).await?;
     }

@@ -112,6 +112,11 @@ impl Redis {
     }
 }
 
+pub fn postgres_program(name: &str) -> PathBuf {
+    let packaged = (14..40).rev().map(|major| PathBuf::from(format!("/usr/lib/postgresql/{major}/bin/{name}")));
+    packaged.into_iter().find(|path| path.exists()).unwrap_or(name.into())
+}
+
 /// A PostgreSQL for one test alone.
 pub struct Postgres {
     pub address: SocketAddr,
@@ -144,14 +149,23 @@ impl Postgres {
     }
 
     fn program(&self, name: &str) -> Command {
-        let programs = std::env::var("POSTGRES_PROGRAMS").expect("run the tests with scripts/test");
-        let mut command = unprivileged(Path::new(&programs).join(name), self.folder.path());
+        let mut command = unprivileged(postgres_program(name), self.folder.path());
         command.args(["-D", "data"]);
         command
     }
 
     pub fn url(&self) -> String {
         format!("postgres://soloist@{}/postgres", self.address)
+    }
+
+    pub fn process_id(&self) -> u32 {
+        fs::read_to_string(self.folder.path().join("data/postmaster.pid"))
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn start_again(&self) {

@@ -6,24 +6,21 @@ CREATE FUNCTION record_alerts_vX(
     p_names text[], p_subjects text[], p_messages text[], p_labels text[], p_sinks text[], p_floors smallint[],
     OUT holders uuid[], OUT remaining float8[], OUT accepted uuid[]
 ) LANGUAGE plpgsql AS $$
-DECLARE
-    v_restarted boolean;
 BEGIN
+    -- A firing that began later is noted first, even if it is a duplicate, so that no older resolve closes it.
+    IF array_remove(p_starts, NULL) <> '{}' THEN
+        UPDATE incidents i SET source_start = r.start
+        FROM (SELECT key, max(start) AS start FROM unnest(p_keys, p_starts) r (key, start) GROUP BY key ORDER BY key) r
+        WHERE i.key = r.key AND r.start > coalesce(i.source_start, '-infinity');
+    END IF;
+
     -- A duplicate takes no lock and writes nothing.
-    SELECT array_agg(i.holder), array_agg(i.rest), bool_or(r.start > i.source_start)
-    INTO holders, remaining, v_restarted
-    FROM unnest(p_keys, p_severities, p_starts) r (key, severity, start)
+    SELECT array_agg(i.holder), array_agg(i.rest) INTO holders, remaining
+    FROM unnest(p_keys, p_severities) r (key, severity)
     LEFT JOIN LATERAL (
-        SELECT held_by[r.severity] AS holder, date_part('epoch', until[r.severity] - now()) AS rest,
-            coalesce(source_start, '-infinity') AS source_start
+        SELECT held_by[r.severity] AS holder, date_part('epoch', until[r.severity] - now()) AS rest
         FROM incidents WHERE key = r.key AND until[r.severity] > now() LIMIT 1) i ON true;
     accepted := '{}';
-
-    IF v_restarted THEN
-        UPDATE incidents SET source_start = greatest(source_start,
-            (SELECT max(start) FROM unnest(p_keys, p_starts) r (key, start) WHERE r.key = incidents.key))
-        WHERE key = ANY (p_keys);
-    END IF;
     IF array_position(holders, NULL) IS NULL THEN
         RETURN;
     END IF;
@@ -76,8 +73,9 @@ BEGIN
 END $$;
 
 -- Puts an alert on record that p_delivered received p_age seconds ago, while PostgreSQL was away.
--- Tells whether it has been resolved since.
-CREATE FUNCTION record_delivered_vX(p jsonb, p_delivered text[], p_age float8) RETURNS json LANGUAGE plpgsql AS $$
+-- If a resolve has come since, announces that too, as p_resolve, and gives true.
+CREATE FUNCTION record_delivered_vX(p jsonb, p_delivered text[], p_age float8, p_resolve uuid) RETURNS json
+LANGUAGE plpgsql AS $$
 DECLARE
     v_id uuid := p ->> 'id';
     v_key uuid := p ->> 'key';
@@ -86,7 +84,8 @@ DECLARE
     v_resolved boolean;
 BEGIN
     SELECT * INTO v_before FROM incidents WHERE key = v_key FOR UPDATE;
-    v_resolved := (v_before.resolved_at > v_raised) IS TRUE;
+    v_resolved := (v_before.resolved_at > v_raised) IS TRUE
+        AND (v_before.source_end < (p ->> 'start')::timestamptz) IS NOT TRUE;
     IF NOT EXISTS (SELECT FROM alerts WHERE id = v_id) THEN
         IF v_resolved AND v_before.worst IS NOT NULL THEN
             RETURN to_json(false);
@@ -105,6 +104,9 @@ BEGIN
         RETURNING sink
     )
     INSERT INTO deliveries (alert, sink, attempts, finished_at) SELECT v_id, sink, 1, v_raised FROM done;
+    IF v_resolved THEN
+        PERFORM resolve_alert_vX(p || jsonb_build_object('id', p_resolve, 'message', '', 'start', NULL));
+    END IF;
     RETURN to_json(v_resolved);
 END $$;
 

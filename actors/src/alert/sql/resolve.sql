@@ -14,6 +14,7 @@ BEGIN
         RETURN to_json('outdated'::text);
     END IF;
     UPDATE incidents SET worst = NULL, until = NULL, held_by = NULL, resolved_at = now(),
+        source_end = greatest(source_end, coalesce(n.start, now())),
         resolved_by = CASE WHEN worst IS NULL THEN resolved_by ELSE n.id END
     WHERE key = n.key;
     IF v_before.worst IS NULL THEN

@@ -3,6 +3,7 @@ CREATE TABLE incidents (
     key uuid PRIMARY KEY,
     raised_at timestamptz,
     source_start timestamptz, -- when the sender says that the latest firing began
+    source_end timestamptz,   -- and that the latest resolved one ended
     resolved_at timestamptz,
     resolved_by uuid,
     worst smallint,           -- the gravest severity since the last resolve; null when resolved

@@ -64,7 +64,8 @@ BEGIN
     RETURN QUERY SELECT * FROM grants_vX(v_ids);
 END $$;
 
--- What a call whose reply was lost has granted.
-CREATE FUNCTION granted_to_vX(p_token uuid) RETURNS SETOF json LANGUAGE sql AS $$
-    SELECT grants_vX(ARRAY(SELECT id FROM leases WHERE token = p_token AND expires_at > now()))
+-- What calls whose replies were lost have granted.
+CREATE FUNCTION granted_to_vX(p_tokens uuid[]) RETURNS SETOF json LANGUAGE sql AS $$
+    SELECT json_build_object('token', token, 'grant', grants_vX(ARRAY[id]))
+    FROM leases WHERE token = ANY (p_tokens) AND expires_at > now()
 $$;

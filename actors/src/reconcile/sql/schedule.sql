@@ -3,6 +3,10 @@ CREATE FUNCTION window_at_vX(p_time timestamptz, p_every_ms bigint) RETURNS time
     SELECT date_bin(p_every_ms * interval '1 millisecond', p_time, '1970-01-01 00:00:00+00')
 $$;
 
+CREATE FUNCTION window_end_vX(p_time timestamptz, p_every_ms bigint) RETURNS timestamptz IMMUTABLE LANGUAGE sql AS $$
+    SELECT date_bin(p_every_ms * interval '1 millisecond', p_time + p_every_ms * interval '1 millisecond', '1970-01-01 00:00:00+00')
+$$;
+
 -- When a job's next run may begin.
 CREATE FUNCTION due_at_vX(j jobs) RETURNS timestamptz IMMUTABLE LANGUAGE sql AS $$
     SELECT CASE WHEN j.requested THEN '-infinity'
@@ -15,7 +19,10 @@ CREATE FUNCTION register_jobs_vX(p_names text[], p_every_ms bigint[], p_catch_up
     INSERT INTO jobs (name, every_ms, catch_up, done_until)
     SELECT name, every_ms, catch_up, window_at_vX(now(), every_ms)
     FROM unnest(p_names, p_every_ms, p_catch_up) r (name, every_ms, catch_up) ORDER BY name
-    ON CONFLICT (name) DO UPDATE SET every_ms = excluded.every_ms, catch_up = excluded.catch_up, seen_at = now()
+    ON CONFLICT (name) DO UPDATE SET every_ms = excluded.every_ms, catch_up = excluded.catch_up, seen_at = now(),
+        -- A shorter interval holds from its next window on. A meter has covered the long one, and waits.
+        done_until = CASE WHEN excluded.catch_up OR excluded.every_ms >= jobs.every_ms THEN jobs.done_until
+                          ELSE least(jobs.done_until, window_end_vX(now(), excluded.every_ms)) END
 $$;
 
 CREATE FUNCTION survey_jobs_vX(p_names text[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
@@ -48,15 +55,15 @@ BEGIN
         RETURN;
     END IF;
     v_present := window_at_vX(now(), j.every_ms);
-    -- After a change of interval, a meter's first window is short, so that none overlap.
-    v_start := CASE WHEN j.catch_up AND j.done_until <= now() THEN j.done_until ELSE v_present END;
-    v_end := window_at_vX(v_start, j.every_ms) + j.every_ms * interval '1 millisecond';
-    IF j.catch_up THEN
-        -- A window that is run again keeps its bounds, and so its key.
-        SELECT coalesce(max(window_start), v_start), coalesce(max(window_end), v_end) INTO v_start, v_end
-        FROM (SELECT * FROM job_runs WHERE job = p_job ORDER BY turn DESC LIMIT 1) latest
-        WHERE status <> 'skipped' AND (window_start = j.done_until OR j.done_until > now());
-    END IF;
+    -- After a change of interval the first window is short, so that none overlap.
+    v_start := CASE WHEN j.done_until > now() THEN v_present
+                    WHEN j.catch_up THEN j.done_until
+                    ELSE greatest(v_present, j.done_until) END;
+    -- A window that is run again keeps its bounds, and so its key.
+    SELECT coalesce(max(window_start), v_start), coalesce(max(window_end), window_end_vX(v_start, j.every_ms))
+    INTO v_start, v_end
+    FROM (SELECT * FROM job_runs WHERE job = p_job ORDER BY turn DESC LIMIT 1) latest
+    WHERE status <> 'skipped' AND (window_start = v_start OR j.done_until > now());
     IF j.done_until < v_start THEN
         INSERT INTO job_runs (id, job, window_start, window_end, status, finished_at)
         VALUES (gen_random_uuid(), p_job, j.done_until, v_start, 'skipped', now());
@@ -90,7 +97,9 @@ BEGIN
     WHERE id = p_id RETURNING * INTO r;
     UPDATE jobs SET running = NULL,
         done_until = CASE WHEN v_good OR (p_status = 'failed' AND NOT catch_up)
-                          THEN greatest(done_until, r.window_end) ELSE done_until END,
+                          THEN greatest(done_until, least(r.window_end, CASE WHEN NOT catch_up
+                                                                       THEN window_end_vX(r.started_at, every_ms) END))
+                          ELSE done_until END,
         retry_at = CASE WHEN p_status = 'failed' AND catch_up
                         THEN now() + least(2 ^ least(failures, 6) * 1000, every_ms) * interval '1 millisecond' END,
         requested = requested OR (r.manual AND p_status = 'abandoned'),
