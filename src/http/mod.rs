@@ -43,7 +43,7 @@ const MAX_WORKERS: usize = 8;
 
 /// Routes are tried in order, so the busiest come first.
 fn routes(config: &mut ServiceConfig<'_>) {
-    config.service(apps::publish).service(alerts::raise);
+    config.service(alerts::raise).service(apps::publish);
     for more in [
         apps::routes,
         deployments::routes,

@@ -76,7 +76,6 @@ pub(super) struct Won {
 impl Batch for Claims {
     type Item = Claim;
     type Reply = Option<Won>;
-    const LANES: usize = 2;
 
     async fn run(&self, claims: &[Claim]) -> Stored<Vec<Option<Won>>> {
         let orders = column(claims, |claim| &*claim.order);
@@ -105,9 +104,12 @@ impl Batch for Claims {
                 ],
             )
             .await?;
-        let ids: Vec<Uuid> = rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
-        let won = |order: &&Order| ids.iter().position(|id| *id == order.id).map(|at| self.won(order, &rows[at]));
-        orders.iter().map(|order| won(order).transpose()).collect()
+        let mut replies = vec![None; orders.len()];
+        for row in &rows {
+            let at = row.try_get::<_, i32>(0)? as usize - 1;
+            replies[at] = Some(self.won(orders[at], row)?);
+        }
+        Ok(replies)
     }
 }
 

@@ -40,7 +40,8 @@ BEGIN
     END IF;
     WITH ours AS MATERIALIZED (
         SELECT o.place, r.error, r.retry
-        FROM unnest(p_keys, p_turns, p_tokens, p_errors, p_retry) r (key, turn, token, error, retry), LATERAL (
+        FROM (SELECT unnest(p_keys) AS key, unnest(p_turns) AS turn, unnest(p_tokens) AS token,
+            unnest(p_errors) AS error, unnest(p_retry) AS retry) r, LATERAL (
             SELECT ctid AS place FROM outbox
             WHERE key = r.key AND sink = p_sink AND turn = r.turn AND token = r.token ORDER BY turn LIMIT 1) o
     ), retried AS (

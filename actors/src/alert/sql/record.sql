@@ -10,13 +10,13 @@ BEGIN
     -- A firing that began later is noted first, even if it is a duplicate, so that no older resolve closes it.
     IF array_remove(p_starts, NULL) <> '{}' THEN
         UPDATE incidents i SET source_start = r.start
-        FROM (SELECT key, max(start) AS start FROM unnest(p_keys, p_starts) r (key, start) GROUP BY key ORDER BY key) r
+        FROM (SELECT key, max(start) AS start FROM (SELECT unnest(p_keys) AS key, unnest(p_starts) AS start) r GROUP BY key ORDER BY key) r
         WHERE i.key = r.key AND r.start > coalesce(i.source_start, '-infinity');
     END IF;
 
     -- A duplicate takes no lock and writes nothing.
     SELECT array_agg(i.holder), array_agg(i.rest) INTO holders, remaining
-    FROM unnest(p_keys, p_severities) r (key, severity)
+    FROM (SELECT unnest(p_keys) AS key, unnest(p_severities) AS severity) r
     LEFT JOIN LATERAL (
         SELECT held_by[r.severity] AS holder, date_part('epoch', until[r.severity] - now()) AS rest
         FROM incidents WHERE key = r.key AND until[r.severity] > now() LIMIT 1) i ON true;
@@ -27,8 +27,10 @@ BEGIN
 
     WITH asked AS (
         SELECT *, CASE WHEN severity > 0 THEN now() + make_interval(secs => seconds) END AS until
-        FROM unnest(p_ids, p_keys, p_severities, p_seconds, p_starts, p_names, p_subjects, p_messages, p_labels, holders)
-            r (id, key, severity, seconds, start, name, subject, message, labels, holder)
+        FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_severities) AS severity,
+            unnest(p_seconds) AS seconds, unnest(p_starts) AS start, unnest(p_names) AS name,
+            unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels,
+            unnest(holders) AS holder) r
         WHERE holder IS NULL
     ), won AS (
         -- The claim. P0 has no window, so it always wins.
@@ -51,7 +53,7 @@ BEGIN
     ), queued AS (
         INSERT INTO outbox (key, alert, severity, resolves, sink)
         SELECT a.key, a.id, a.severity, false, s.sink
-        FROM raised a, unnest(p_sinks, p_floors) s (sink, floor) WHERE a.severity <= s.floor
+        FROM raised a, (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s WHERE a.severity <= s.floor
     )
     SELECT ARRAY(SELECT id FROM raised) INTO accepted;
 END $$;
@@ -113,5 +115,5 @@ END $$;
 CREATE FUNCTION count_suppressed_vX(p_ids uuid[], p_counts bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE alerts a SET suppressed = a.suppressed + r.count
-    FROM (SELECT * FROM unnest(p_ids, p_counts) r (id, count) ORDER BY id) r WHERE a.id = r.id;
+    FROM (SELECT * FROM (SELECT unnest(p_ids) AS id, unnest(p_counts) AS count) r ORDER BY id) r WHERE a.id = r.id;
 END $$;

@@ -13,6 +13,6 @@ CREATE TABLE leases (
     token uuid NOT NULL, -- changes with the owner; every write under the lease names it
     replica uuid,        -- null once handed over
     expires_at timestamptz NOT NULL,
-    kind text NOT NULL CHECK (kind IN ('build', 'remote', 'job')),
+    kind text COLLATE "C" NOT NULL, -- build, remote or job
     cancel boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000, vacuum_truncate = off);

@@ -8,85 +8,93 @@ END $$;
 
 -- Claims each app for a new deployment, or queues behind its holder. Losers give no row.
 -- An app stands at most once in a call. A token means that the replica has room to build now.
+-- Another app's slug, or a key that was used just now, fails the call on a unique index.
 CREATE FUNCTION claim_vX(
     p_ids uuid[], p_apps text[], p_slugs text[], p_default_slugs text[], p_revisions text[], p_params text[],
     p_bys text[], p_sequences bigint[], p_rollbacks uuid[], p_keys text[], p_fingerprints uuid[], p_tokens uuid[],
     p_may_queue uuid[], p_replica uuid, p_kind text, p_seconds float8
-) RETURNS TABLE (id uuid, status text, slug text, fence bigint, created_at timestamptz, replaced uuid)
+) RETURNS TABLE (at int, status text, slug text, fence bigint, created_at timestamptz, replaced uuid)
 LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     v_apps text[];
     v_slugs text[];
     v_holders uuid[];
+    v_new boolean[];
     v_may_start boolean := false;
 BEGIN
-    -- The claim. The conflict clause decides, on the locked row. The filters before it spare a
-    -- certain loser the lock, and its neighbours a rollback on a unique index further down.
+    -- The claim. The conflict clause decides, on the locked row.
     WITH won AS (
         INSERT INTO apps AS a (id, slug, holder, sequence)
-        SELECT r.app, coalesce(r.slug, known.slug, r.default_slug), r.id, r.sequence
-        FROM unnest(p_ids, p_apps, p_slugs, p_default_slugs, p_sequences, p_bys, p_keys)
-            r (id, app, slug, default_slug, sequence, by, key)
-        LEFT JOIN LATERAL (SELECT slug, holder FROM apps WHERE id = r.app LIMIT 1) known ON true
-        WHERE (known.holder IS NULL OR r.id = ANY (p_may_queue))
-            AND coalesce(r.slug, known.slug, r.default_slug) IS NOT NULL
-            AND (SELECT app FROM slugs WHERE slug = coalesce(r.slug, known.slug, r.default_slug) AND app <> r.app) IS NULL
-            AND (r.key IS NULL
-                 OR (SELECT deployment FROM idempotency_keys WHERE (app, by, key) = (r.app, r.by, r.key)) IS NULL)
-        ORDER BY r.app COLLATE "C"
+        SELECT app, slug, id, sequence FROM (
+            SELECT r.id, r.app, r.sequence, coalesce(r.slug, r.default_slug, (SELECT slug FROM apps WHERE id = r.app)) AS slug
+            FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
+                unnest(p_default_slugs) AS default_slug, unnest(p_sequences) AS sequence, unnest(p_bys) AS by,
+                unnest(p_keys) AS key) r
+            WHERE r.key IS NULL OR (SELECT true FROM idempotency_keys WHERE (app, by, key) = (r.app, r.by, r.key)) IS NULL
+            ORDER BY r.app COLLATE "C" OFFSET 0) asked
+        WHERE slug IS NOT NULL
         ON CONFLICT (id) DO UPDATE
         SET holder = coalesce(a.holder, excluded.holder), sequence = greatest(a.sequence, excluded.sequence)
         WHERE (a.holder IS NULL OR excluded.holder = ANY (p_may_queue))
             AND a.frozen IS NULL
             AND (excluded.sequence < a.sequence) IS NOT TRUE
-        RETURNING a.id, a.slug, a.holder
+        RETURNING a.id, a.slug, a.holder, a.xmax = 0 AS is_new
     )
-    SELECT array_agg(id), array_agg(slug), array_agg(holder) INTO v_apps, v_slugs, v_holders FROM won;
+    SELECT array_agg(id), array_agg(slug), array_agg(holder), array_agg(is_new) INTO v_apps, v_slugs, v_holders, v_new FROM won;
     IF v_apps IS NULL THEN
         RETURN;
     END IF;
 
+    -- What follows has a new snapshot, and so sees what was committed while the claim waited for its locks.
     IF array_remove(p_tokens, NULL) <> '{}' THEN
         v_may_start := NOT someone_waits_vX();
     END IF;
-
-    -- A second statement, to see what was committed while the first waited for its locks.
-    RETURN QUERY
-    WITH winners AS (
-        SELECT r.*, coalesce(r.slug, v_slugs[r.at]) AS wanted, clock_timestamp() AS accepted_at,
-            CASE WHEN v_holders[r.at] <> r.id THEN 'next'
-                 WHEN r.token IS NOT NULL AND v_may_start THEN 'building'
-                 ELSE 'queued' END AS status
-        FROM (SELECT *, array_position(v_apps, app) AS at
-              FROM unnest(p_ids, p_apps, p_slugs, p_revisions, p_params, p_bys, p_sequences, p_rollbacks, p_keys,
-                          p_fingerprints, p_tokens)
-                  r (id, app, slug, revision, params, by, sequence, rollback_of, key, fingerprint, token)
-              OFFSET 0) r
-        WHERE r.at IS NOT NULL
-    ), named AS (
-        INSERT INTO slugs (slug, app) SELECT wanted, app FROM winners w
-        WHERE (SELECT app FROM slugs WHERE slug = w.wanted) IS DISTINCT FROM w.app
-    ), keyed AS (
+    IF true = ANY (v_new) THEN
+        INSERT INTO slugs SELECT slug, app FROM (SELECT unnest(v_slugs) AS slug, unnest(v_apps) AS app,
+            unnest(v_new) AS is_new) w WHERE is_new;
+    END IF;
+    IF array_remove(p_slugs, NULL) <> '{}' THEN
+        INSERT INTO slugs SELECT slug, app FROM (SELECT unnest(p_slugs) AS slug, unnest(p_apps) AS app) r
+        WHERE slug <> v_slugs[array_position(v_apps, app)] AND (SELECT app FROM slugs WHERE slug = r.slug) IS DISTINCT FROM app;
+    END IF;
+    IF array_remove(p_keys, NULL) <> '{}' THEN
         INSERT INTO idempotency_keys (app, by, key, fingerprint, deployment)
-        SELECT app, by, key, fingerprint, id FROM winners WHERE key IS NOT NULL
-    ), leased AS (
+        SELECT * FROM (SELECT unnest(p_apps) AS app, unnest(p_bys) AS by, unnest(p_keys) AS key,
+            unnest(p_fingerprints) AS fingerprint, unnest(p_ids) AS id) r
+        WHERE key IS NOT NULL AND app = ANY (v_apps);
+    END IF;
+    IF v_may_start THEN
         INSERT INTO leases (id, token, replica, kind, expires_at)
-        SELECT id, token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM winners WHERE status = 'building'
-    )
+        SELECT id, token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM (SELECT
+            unnest(p_ids) AS id, unnest(p_tokens) AS token) r
+        WHERE token IS NOT NULL AND id = ANY (v_holders);
+    END IF;
+
+    RETURN QUERY
     INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, by, sequence, rollback_of,
                                   created_at, started_at, replica, fence)
-    SELECT id, app, wanted, slug IS NOT NULL, status, revision, params::jsonb, by, sequence, rollback_of, accepted_at,
-        CASE WHEN status = 'building' THEN accepted_at END,
-        CASE WHEN status = 'building' THEN p_replica END,
-        CASE WHEN status = 'building' THEN nextval('fences') END
-    FROM winners
-    RETURNING id, status, slug, fence, created_at,
-        CASE WHEN status = 'next' THEN (SELECT o.id FROM deployments o WHERE o.app = d.app AND o.status = 'next') END;
+    SELECT id, app, coalesce(slug, v_slugs[won]), slug IS NOT NULL,
+        CASE WHEN v_holders[won] <> id THEN 'next' WHEN builds THEN 'building' ELSE 'queued' END,
+        revision, params::jsonb, by, sequence, rollback_of, accepted_at,
+        CASE WHEN builds THEN accepted_at END, CASE WHEN builds THEN p_replica END, CASE WHEN builds THEN nextval('fences') END
+    FROM (SELECT *, array_position(v_apps, app) AS won, clock_timestamp() AS accepted_at,
+              v_may_start AND token IS NOT NULL AND id = ANY (v_holders) AS builds
+          FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
+              unnest(p_revisions) AS revision, unnest(p_params) AS params, unnest(p_bys) AS by,
+              unnest(p_sequences) AS sequence, unnest(p_rollbacks) AS rollback_of, unnest(p_tokens) AS token) r
+          OFFSET 0) r
+    WHERE won IS NOT NULL
+    RETURNING array_position(p_ids, id), status, slug, fence, created_at, CASE WHEN status = 'next' THEN successor_vX(app, id) END;
 
     IF p_may_queue <> '{}' THEN
         PERFORM supersede_vX(p_may_queue);
     END IF;
+END $$;
+
+CREATE FUNCTION successor_vX(p_app text, p_except uuid) RETURNS uuid STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT id FROM deployments WHERE app = p_app AND status = 'next' AND id <> p_except);
 END $$;
 
 -- Ends the successors that these deployments replace.
@@ -96,9 +104,7 @@ DECLARE
 BEGIN
     WITH replaced AS (
         UPDATE deployments d SET replaced_by = newer.id
-        FROM (SELECT id, status,
-                  (SELECT o.id FROM deployments o WHERE o.app = n.app AND o.status = 'next' AND o.id <> n.id) AS older
-              FROM deployments n WHERE id = ANY (p_ids) OFFSET 0) newer
+        FROM (SELECT id, status, successor_vX(app, id) AS older FROM deployments WHERE id = ANY (p_ids) OFFSET 0) newer
         WHERE newer.status = 'next' AND d.id = newer.older
         RETURNING d.id
     )
