@@ -28,6 +28,8 @@ pub(crate) trait Batch: Send + Sync + 'static {
     type Reply: Send + 'static;
     /// Statements in flight at once.
     const LANES: usize = 1;
+    /// The least time from one statement to the next, where no caller waits and larger batches are cheaper.
+    const SPACING: Duration = Duration::ZERO;
 
     /// How many ordinary items this one counts for.
     fn weight(_: &Self::Item) -> usize {
@@ -92,6 +94,9 @@ async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
         let batch = batch.clone();
         tokio::spawn(async move {
             let _ = AssertUnwindSafe(serve(&*batch, &items, answers)).catch_unwind().await;
+            if let Some(rest) = B::SPACING.checked_sub(now.elapsed()) {
+                tokio::time::sleep(rest).await;
+            }
             drop(lane);
         });
     }

@@ -1,10 +1,10 @@
 //! Kinds of value in the config file. An error about one never quotes a secret.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, de::Error};
-use url::{Host, Url};
+use url::Url;
 
 /// Text that must not be printed. It has neither `Debug` nor `Display`.
 #[derive(Clone)]
@@ -49,12 +49,8 @@ impl Address {
     }
 
     pub fn names_loopback(host: &str) -> bool {
-        match Host::parse(host) {
-            Ok(Host::Domain(name)) => name == "localhost",
-            Ok(Host::Ipv4(ip)) => ip.is_loopback(),
-            Ok(Host::Ipv6(ip)) => ip.is_loopback(),
-            Err(_) => false,
-        }
+        let ip = || host.trim_matches(['[', ']']).parse::<IpAddr>();
+        host.eq_ignore_ascii_case("localhost") || ip().is_ok_and(|ip| ip.is_loopback())
     }
 }
 

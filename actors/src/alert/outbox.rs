@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use uuid::Uuid;
 
 use super::{
@@ -22,6 +22,8 @@ use crate::{
     shared::Shared,
 };
 
+/// Between statements, so that a flood of alerts is taken and settled in large batches.
+const SPACING: Duration = Duration::from_millis(6);
 const TAKEN_FOR: Duration = Duration::from_secs(12);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -61,6 +63,8 @@ pub(super) async fn run_lane(alerts: Arc<Alerts>, route: Arc<Route>) {
             let (shared, route, settles, place) = (shared.clone(), route.clone(), settles.clone(), room.split(1));
             let delivery = async move {
                 let settle = Arc::new(attempt(&shared, &route, taken, token, asked).await);
+                // After an error its place stays taken until any pause is on record.
+                let place = place.filter(|_| settle.error.is_some());
                 // Past its time the record still counts, unless another replica has taken the delivery.
                 let _ = timeout_at(asked + TAKEN_FOR * 5, persist(|| settles.call(settle.clone()))).await;
                 drop(place);
@@ -68,9 +72,11 @@ pub(super) async fn run_lane(alerts: Arc<Alerts>, route: Arc<Route>) {
             };
             alerts.sending.spawn_on(delivery, &alerts.shared.threads.work);
         }
-        if room.num_permits() > 0 {
-            drop((room, _busy));
+        let took_all = room.num_permits() > 0;
+        drop((room, _busy));
+        if took_all {
             let _ = timeout(POLL, route.wake.notified()).await;
+            sleep_until(asked + SPACING).await;
         }
     }
 }
@@ -119,6 +125,7 @@ struct Settles {
 impl Batch for Settles {
     type Item = Arc<Settle>;
     type Reply = ();
+    const SPACING: Duration = SPACING;
 
     async fn run(&self, settles: &[Arc<Settle>]) -> Stored<Vec<()>> {
         let notices: Vec<Value> = settles.iter().filter_map(|settle| settle.notice.clone()).collect();

@@ -26,7 +26,6 @@ pub(super) struct Records(pub Arc<Shared>);
 impl Batch for Records {
     type Item = Arc<Draft>;
     type Reply = Recorded;
-    const LANES: usize = 2;
 
     fn weight(draft: &Arc<Draft>) -> usize {
         1 + draft.message.len() / 16_384

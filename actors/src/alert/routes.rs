@@ -27,7 +27,7 @@ pub(crate) struct Route {
     pub floor: Severity,
     pub room: Arc<Semaphore>,
     pub wake: Notify,
-    /// Apart from `room`, which fills up with deliveries that wait for PostgreSQL.
+    /// Apart from `room`, which can fill up with deliveries that wait for PostgreSQL.
     direct_room: Semaphore,
     sink: Arc<dyn Sink>,
 }

@@ -182,7 +182,6 @@ pub(super) struct Sighting {
 impl Batch for Looks {
     type Item = Probe;
     type Reply = Sighting;
-    const LANES: usize = 2;
 
     async fn run(&self, probes: &[Probe]) -> Stored<Vec<Sighting>> {
         self.0

@@ -1,6 +1,6 @@
 //! Records how builds ended, together with the alert about each that went wrong.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
@@ -43,6 +43,7 @@ pub(super) struct Finishes(pub Arc<Shared>);
 impl Batch for Finishes {
     type Item = Finish;
     type Reply = ();
+    const SPACING: Duration = Duration::from_millis(8);
 
     async fn run(&self, all: &[Finish]) -> Stored<Vec<()>> {
         // The statement takes a deployment once. The owner and a bystander can both speak for one,
