@@ -98,10 +98,13 @@ impl WindowClaims {
         self.expire_ours(key, token, Duration::ZERO).await;
     }
 
-    /// Holds the key for the rest of its window, whoever had it.
-    pub async fn hold(&self, key: &str, rest: Duration, holding: Holding) {
+    /// Holds the key for the rest of its window, whoever had it. Nobody waits for this: the brief
+    /// claim covers the meantime, and this replica's later commands come after it.
+    pub fn hold(&self, key: &str, rest: Duration, holding: Holding) {
         let condition = (holding == Holding::UnlessForgotten).then_some("XX");
-        let _ = self.hurried(|| self.set(key, HELD.as_bytes(), rest).arg(condition).take()).await;
+        if let Some((commands, _)) = self.unless_silent() {
+            drop(commands.call(self.set(key, HELD.as_bytes(), rest).arg(condition).take()));
+        }
     }
 
     pub async fn forget(&self, keys: &[String]) {
@@ -134,9 +137,12 @@ impl WindowClaims {
         redis::cmd("SET").arg(self.key(key)).arg(value).arg("PX").arg((expiry.as_millis() as u64).max(1)).take()
     }
 
+    fn unless_silent(&self) -> Option<&(Batcher<Commands>, Arc<Availability>)> {
+        self.redis.as_ref().filter(|(_, availability)| !availability.is_silent())
+    }
+
     async fn hurried(&self, command: impl FnOnce() -> Cmd) -> Stored<Value> {
-        let Some((commands, availability)) = self.redis.as_ref().filter(|(_, availability)| !availability.is_silent())
-        else {
+        let Some((commands, availability)) = self.unless_silent() else {
             return Err(StoreError::NotSent(String::new()));
         };
         timeout(STORE_LIMIT, commands.call(command())).await.unwrap_or_else(|_| Err(availability.timed_out()))

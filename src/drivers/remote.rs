@@ -76,6 +76,9 @@ struct Progress {
     deleting: bool,
     deleted: bool,
     broken_starts: u32,
+    missing_since: Option<Instant>,
+    /// How long a build that was seen may be missing.
+    patience: Duration,
     /// Why the start is being withdrawn.
     withdrawn: Option<String>,
 }
@@ -110,7 +113,13 @@ impl Orchestrator for HttpOrchestrator {
 
     async fn build(&self, build: Build) -> BuildEnd {
         let seen = build.log.remote_lines() > 0;
-        let mut progress = Progress { seen, maybe_sent: build.adopted, absent: !build.adopted, ..Progress::default() };
+        let mut progress = Progress {
+            seen,
+            maybe_sent: build.adopted,
+            absent: !build.adopted,
+            patience: self.patience,
+            ..Progress::default()
+        };
         let (mut last_news, mut last_answer, mut reported) = (Instant::now(), Instant::now(), false);
         loop {
             let stopping = build.stop.is_cancelled();
@@ -165,21 +174,13 @@ impl Progress {
         let reply = result.as_ref().map_err(Clone::clone)?;
         self.deleted |= call == Call::Delete && reply.status.is_success();
         if reply.status == StatusCode::NOT_FOUND && call != Call::Put {
-            if self.deleted || call == Call::Delete {
-                return Ok(Some(self.cancelled()));
-            }
-            self.absent = !self.seen;
-            let error =
-                "The orchestrator no longer knows this build. Check that it keeps its records, and publish again.";
-            return Ok(self.seen.then(|| BuildEnd::Failed { error: error.into() }));
+            return self.learn_missing(call);
         }
         let state: State = match reply.json() {
             Ok(state) => state,
             Err(cause) if call == Call::Put && !matches!(reply.status.as_u16(), 408 | 425 | 429 | 502..=504) => {
-                let (error, refused) = (
-                    format!("The orchestrator did not start the build: {cause}"),
-                    !reply.status.is_success() && !reply.is_temporary(),
-                );
+                let error = format!("The orchestrator did not start the build: {cause}");
+                let refused = !reply.status.is_success() && !reply.is_temporary();
                 if refused && first_start {
                     return Ok(Some(BuildEnd::Failed { error }));
                 }
@@ -189,7 +190,7 @@ impl Progress {
             }
             Err(cause) => return Err(cause),
         };
-        self.seen = true;
+        (self.seen, self.missing_since) = (true, None);
         // Only a read takes an offset; the other calls give the log from its start.
         let known = if call == Call::Get { 0 } else { build.log.remote_lines() as usize };
         build.log.write_lines(state.log.as_deref().and_then(|log| log.get(known..)).unwrap_or_default());
@@ -204,6 +205,19 @@ impl Progress {
             }),
             Status::Cancelled => Some(self.cancelled()),
         })
+    }
+
+    fn learn_missing(&mut self, call: Call) -> Result<Option<BuildEnd>, String> {
+        // A proxy in front of a restarting orchestrator can say 404 too.
+        if self.seen && self.missing_since.get_or_insert_with(Instant::now).elapsed() < self.patience {
+            return Err("HTTP 404 for a build that it had shown".into());
+        }
+        if self.deleted || call == Call::Delete {
+            return Ok(Some(self.cancelled()));
+        }
+        self.absent = !self.seen;
+        let error = "The orchestrator no longer knows this build. Check that it keeps its records, and publish again.";
+        Ok(self.seen.then(|| BuildEnd::Failed { error: error.into() }))
     }
 
     fn cancelled(&mut self) -> BuildEnd {

@@ -81,6 +81,8 @@ async fn b10_every_layer_has_the_same_window() {
     ] {
         site.redis.call(&["flushall"]);
         a.post("/v1/alerts", body.clone()).await.is(202);
+        until("the window is held", async || site.redis.call(&["get", &site.redis.keys("*:alert:*")[0]]) == "held")
+            .await;
         let in_redis: i64 = site.redis.call(&["ttl", &site.redis.keys("*:alert:*")[0]]).parse().unwrap();
         let in_postgres = site
             .world
@@ -310,7 +312,9 @@ async fn a_resolve_that_races_its_alert_leaves_no_claim_in_redis() {
     let (a, b) = (site.world.replica(&slow_redis.through(&site.config)).await, site.world.replica(&site.config).await);
     slow_redis.set(Fault::Delay("held", 1));
     tokio::join!(a.raise("x", ""), until("it is resolved", async || b.resolve("x", "").await == "resolved"));
-    until("the late write has arrived", async || slow_redis.fault() == Fault::None).await;
+    until("the late write is on its way", async || slow_redis.fault() == Fault::None).await;
+    // This waits behind it on the same connection.
+    a.resolve("other", "").await;
     assert_eq!(site.redis.keys("*:alert:*"), [""; 0]);
 }
 

@@ -94,7 +94,7 @@ async fn a_remote_build_outlasts_an_outage_longer_than_its_lease() {
 #[actix::test]
 async fn b8_a_start_that_is_refused_or_broken_ends_with_its_own_error() {
     let (world, remote) = (World::new(), Orchestrator::start());
-    let a = world.replica(&remote.setting()).await;
+    let a = world.replica(&format!("{}request_timeout = '2s'", remote.setting())).await;
     let live = a.ends(&a.publish("shop", json!({ "params": { "millis": 0 } })).await.is(202), "succeeded").await;
     for (status, body, error) in [
         (401, "who?", "HTTP 401 who?"),
@@ -125,7 +125,8 @@ async fn b4_errors_while_a_build_runs_do_not_fail_it() {
     let a = world.replica(&remote.setting()).await;
     let deployment = a.publish("shop", json!({})).await.is(202);
     remote.print(&deployment, "begun").await;
-    let mut answers = [(500, ""), (200, "{"), (401, ""), (200, r#"{"status":"odd"}"#), (503, "")].into_iter().cycle();
+    let mut answers =
+        [(500, ""), (200, "{"), (401, ""), (404, ""), (200, r#"{"status":"odd"}"#), (503, "")].into_iter().cycle();
     remote.far.answer(move |_| answers.next().map(|(status, body)| Answer::new(status, body)).unwrap());
     let before = remote.far.calls().len();
     until("it has tried again and again", async || remote.far.calls().len() > before + 6).await;

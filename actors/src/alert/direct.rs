@@ -105,7 +105,7 @@ impl Alerts {
                 "The database is unavailable and no sink took the alert, so it was not kept. Raise it again shortly.";
             return Err(Error::new(Code::Unavailable, detail));
         }
-        self.hold(draft.slot(), draft.window, Some(Holding::Always)).await;
+        self.hold(draft.slot(), draft.window, Some(Holding::Always));
         self.unrecorded.lock().push(Unrecorded { draft: draft.clone(), raised, delivered, _attempts: attempts });
         Ok(RaiseOutcome::Accepted { id: draft.id })
     }

@@ -91,11 +91,11 @@ impl Alerts {
         loop {
             match self.record(&draft).await {
                 Ok(Recorded::Accepted) => {
-                    self.hold(draft.slot(), draft.window, Some(holding)).await;
+                    self.hold(draft.slot(), draft.window, Some(holding));
                     return Ok(RaiseOutcome::Accepted { id: draft.id });
                 }
                 Ok(Recorded::Held { by, rest }) => {
-                    self.hold(unknown, rest, (claimed == Some(true)).then_some(holding)).await;
+                    self.hold(unknown, rest, (claimed == Some(true)).then_some(holding));
                     self.count(by, 1);
                     return Ok(RaiseOutcome::Duplicate);
                 }
@@ -138,12 +138,12 @@ impl Alerts {
     }
 
     /// Notes that a window is taken for the `rest` of its time.
-    pub(super) async fn hold(&self, slot: Option<Slot>, rest: Duration, in_redis: Option<Holding>) {
+    pub(super) fn hold(&self, slot: Option<Slot>, rest: Duration, in_redis: Option<Holding>) {
         let Some(slot) = slot else { return };
         let now = Instant::now();
         self.memory.lock().set(slot, Claim::Held, now + rest, now);
         if let Some(holding) = in_redis {
-            self.shared.windows.hold(&slot.redis_key(), rest, holding).await;
+            self.shared.windows.hold(&slot.redis_key(), rest, holding);
         }
     }
 

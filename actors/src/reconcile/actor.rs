@@ -119,10 +119,7 @@ async fn tend(jobs: &Arc<Jobs>, survey: Survey, gave_way: &HashSet<Name>) -> Sto
         return Ok(Next::GaveWay(name));
     }
     if let Some(run) = jobs.begin(&name, id).await? {
-        shared
-            .windows
-            .hold(&key, run.window_end.duration_since(run.window_start).unsigned_abs(), Holding::Always)
-            .await;
+        shared.windows.hold(&key, run.window_end.duration_since(run.window_start).unsigned_abs(), Holding::Always);
     }
     Ok(Next::After(GIVE_WAY))
 }
