@@ -86,7 +86,7 @@ impl Finishes {
                     Some(error) => {
                         tracing::warn!(deployment = %lease.id, %app, status = status.as_str(), error, "build ended")
                     }
-                    None => tracing::debug!(deployment = %lease.id, %app, status = status.as_str(), "build ended"),
+                    None => tracing::info!(deployment = %lease.id, %app, status = status.as_str(), "build ended"),
                 }
                 shared.metrics.builds.count(status.as_str());
                 shared.hints.send(Hint::Changed(lease.id));
