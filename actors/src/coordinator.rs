@@ -11,8 +11,6 @@ use crate::{
     supervise::Supervisor,
 };
 
-const MAX_REQUESTS: usize = 4096;
-const MAX_WAITS: usize = 16_384;
 /// How long calls in flight get to end.
 const LAST_GRACE: Duration = Duration::from_secs(15);
 
@@ -41,12 +39,8 @@ struct Inner {
 
 impl Coordinator {
     pub(crate) fn new(core: Core, halt: DropGuard) -> Self {
-        Self(Arc::new(Inner {
-            core,
-            requests: Semaphore::new(MAX_REQUESTS),
-            waits: Semaphore::new(MAX_WAITS),
-            _halt: halt,
-        }))
+        let most = core.shared.settings.max_requests as usize;
+        Self(Arc::new(Inner { core, requests: Semaphore::new(most), waits: Semaphore::new(most * 4), _halt: halt }))
     }
 
     /// Sends a typed message, from any thread with a Tokio runtime, and gives its reply.

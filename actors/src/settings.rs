@@ -25,6 +25,8 @@ pub struct Settings {
     pub drain: Period,
     /// How long they then get to end.
     pub stop_grace: Period,
+    /// Requests in flight, past which more are refused. Four times as many may wait or follow.
+    pub max_requests: u32,
     /// Masked in all output that is stored.
     pub secrets: Vec<String>,
     pub publish: PublishSettings,
@@ -69,6 +71,7 @@ impl Settings {
             retention: Period::days(30),
             drain: Period::secs(300),
             stop_grace: Period::secs(15),
+            max_requests: 4096,
             secrets: Vec::new(),
             publish: PublishSettings {
                 terms: LeaseTerms { heartbeat: Period::secs(30), lease: Period::secs(300) },
@@ -95,6 +98,9 @@ impl Settings {
         // An idempotency key must find its deployment for a day.
         self.retention.within("retention", Period::days(1), Period::days(3660))?;
         self.drain.within("drain", Period::secs(0), Period::days(1))?;
+        if !(1..=50_000).contains(&self.max_requests) {
+            return Err(Error::invalid("max_requests is out of range. Choose from 1 to 50000."));
+        }
         self.jobs.validate("job_")?;
         self.publish.validate()?;
         crate::alert::check_window("alerts.window", self.alerts.window)?;

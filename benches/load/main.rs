@@ -63,9 +63,15 @@ fn spread(values: &[f64]) -> (f64, String) {
     (median, format!("{median:.digits$} ({:.digits$}–{:.digits$})", sorted[0], sorted[sorted.len() - 1]))
 }
 
+fn allow_many_connections() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536), hard).unwrap();
+}
+
 #[actix::main]
 async fn main() {
-    support::allow_many_connections();
+    allow_many_connections();
     let asked: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let named = |name: &str| asked.iter().any(|asked| asked == name);
     let wanted = |name: &str| asked.is_empty() || named(name);

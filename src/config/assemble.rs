@@ -56,6 +56,7 @@ impl Config {
         set(&mut settings.alerts.window, self.alerts.window);
         set(&mut settings.retention, self.retention);
         set(&mut settings.drain, self.drain);
+        set(&mut settings.max_requests, self.max_requests);
         set(&mut settings.jobs.heartbeat, self.job_heartbeat);
         set(&mut settings.jobs.lease, self.job_lease);
         if let Some(publish) = &self.publish {

@@ -6,7 +6,7 @@
 use anyhow::{Result, anyhow};
 use toml::{Table, Value};
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "listen",
     "database_url",
     "redis_url",
@@ -18,6 +18,7 @@ const KEYS: [&str; 16] = [
     "retention",
     "drain",
     "drain_delay",
+    "max_requests",
     "job_heartbeat",
     "job_lease",
     "sinks",
@@ -27,9 +28,10 @@ const KEYS: [&str; 16] = [
 const SECTIONS: [&str; 3] = ["publish", "alerts", "reconcile"];
 const LISTS: [&str; 3] = ["sinks", "jobs", "tokens"];
 /// Keys whose value is written in TOML. All others are text.
-const NOT_TEXT: [&str; 12] = [
+const NOT_TEXT: [&str; 13] = [
     "standalone",
     "catch_up",
+    "max_requests",
     "max_builds",
     "max_log_bytes",
     "command",

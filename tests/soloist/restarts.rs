@@ -1,7 +1,6 @@
 //! Stopping, restarting and overloading a replica.
 
 use nix::sys::signal::Signal;
-use reqwest::Method;
 
 use crate::support::{world::COMMAND, *};
 
@@ -82,41 +81,19 @@ async fn a_copy_of_a_living_replicas_data_dir_frees_nothing() {
 
 #[actix::test]
 async fn overload_is_refused_with_retry_after_and_no_lease_suffers() {
-    allow_many_connections();
     let world = World::new();
-    let a = world.replica(&format!("{COMMAND}heartbeat = '300ms'\nlease = '3s'")).await;
+    let a = world.replica(&format!("max_requests = 40\n{COMMAND}heartbeat = '300ms'\nlease = '3s'")).await;
     let deployment = a.run("shop", "gate").await;
     world.started(&deployment).await;
-    // Every pooled connection gets stuck, and requests pile up behind them.
+    // Every pooled connection gets stuck for longer than a lease, and requests pile up behind them.
     let blocker = world.connect().await;
     blocker.batch_execute("BEGIN; LOCK apps").await.unwrap();
-    let mut sockets = Vec::new();
-    for _ in 0..5000 {
-        sockets.push(tokio::net::TcpStream::connect(a.address).await.unwrap());
-        // A connection that sends nothing for long is closed, so each shows itself first.
-        sockets.last().unwrap().writable().await.unwrap();
-        sockets.last().unwrap().try_write(b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
-    }
-    for (n, socket) in sockets.iter().enumerate() {
-        socket
-            .try_write(
-                format!("POST /v1/apps/flood-{n}/publish HTTP/1.1\r\nhost: localhost\r\ncontent-length: 0\r\n\r\n")
-                    .as_bytes(),
-            )
-            .unwrap();
-    }
-    let refused = Reply::of(a.request(Method::GET, "/v1/apps/shop")).await;
-    assert!(refused.status == 503 && refused.headers.contains_key("retry-after"));
-    until("some are refused as overload", async || {
-        let mut buffer = [0; 2048];
-        sockets.iter().rev().any(|socket| {
-            socket.try_read(&mut buffer).is_ok_and(|n| String::from_utf8_lossy(&buffer[..n]).contains("\"overloaded\""))
-        })
-    })
-    .await;
-    pause(4000).await;
-    assert_eq!(world.count("leases WHERE expires_at > now()").await, 1);
-    drop((sockets, blocker));
+    let flood = async |n: usize| a.publish(&format!("flood-{n}"), json!({})).await;
+    let replies = futures_util::future::join_all((0..200).map(flood)).await;
+    assert!(replies.iter().all(|reply| reply.status == 503 && reply.headers.contains_key("retry-after")));
+    assert!(replies.iter().filter(|reply| reply.json["code"] == "overloaded").count() >= 100);
+    assert_eq!((world.count("leases WHERE expires_at > now()").await, a.get("/healthz").await.status), (1, 200));
+    drop(blocker);
     world.open(&deployment);
     until("it has recovered", async || a.read(&deployment, "").await.json["status"] == "succeeded").await;
 }

@@ -174,6 +174,8 @@ impl Db {
         let pool = if self.reserved { &self.server.reserved } else { &self.server.pool };
         let client = match timeout(CHECKOUT_LIMIT, pool.get()).await {
             Ok(client) => client.map_err(|error| self.not_connected(&error))?,
+            // Every connection is at work, which is no outage.
+            Err(_) if pool.status().size == pool.status().max_size => return Err(StoreError::Overloaded),
             Err(_) => return Err(StoreError::NotSent(self.availability().timed_out().to_string())),
         };
         match timeout(self.limit, run(&client)).await {
