@@ -29,7 +29,11 @@ pub fn complete(gathered: utoipa::openapi::OpenApi) -> Document {
     let error =
         json!({ "description": "A problem, with a stable `code`", "content": { problem::CONTENT_TYPE: schema } });
     let paths = spec["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut()) {
+    for (method, operation) in paths.filter_map(Value::as_object_mut).flatten() {
+        // It shares its handler with GET, and ids must be unique.
+        if method == "head" {
+            operation["operationId"] = format!("head_{}", operation["operationId"].as_str().unwrap_or_default()).into();
+        }
         if operation["responses"]["default"].is_null() {
             operation["responses"]["default"] = error.clone();
         }
