@@ -1,6 +1,6 @@
 //! The tools. Each checks its caller as the HTTP routes do, and hands over to the coordinator.
 
-use std::{collections::BTreeMap, num::NonZeroU32, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU32, str::FromStr, sync::LazyLock};
 
 use rmcp::{
     RoleServer, ServerHandler,
@@ -27,8 +27,9 @@ const INSTRUCTIONS: &str = "Soloist publishes each app once at a time. Call publ
 #[derive(Clone)]
 pub struct Tools {
     soloist: Coordinator,
-    router: Arc<ToolRouter<Self>>,
 }
+
+static ROUTER: LazyLock<ToolRouter<Tools>> = LazyLock::new(Tools::tool_router);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -121,7 +122,12 @@ fn if_busy(queue: Option<bool>) -> IfBusy {
 #[tool_router]
 impl Tools {
     pub fn new(soloist: Coordinator) -> Self {
-        Self { soloist, router: Arc::new(Self::tool_router()) }
+        Self { soloist }
+    }
+
+    async fn permitted(&self, caller: &Caller, need: Need, id: &str) -> Result<Uuid, Error> {
+        let id = deployment_id(id)?;
+        caller.needs_on_deployment(need, id, &self.soloist).await.map(|()| id)
     }
 
     /// Starts a deployment that replaces the app's live release if it succeeds. If the app is being published already, names that deployment instead, which is no failure.
@@ -157,8 +163,7 @@ impl Tools {
         context: Context,
     ) -> CallToolResult {
         answer(&context, async move |caller| {
-            let id = deployment_id(&given.deployment_id)?;
-            caller.needs_on_deployment(Need::Read, id, &self.soloist).await?;
+            let id = self.permitted(&caller, Need::Read, &given.deployment_id).await?;
             let deployment =
                 self.soloist.send(GetDeployment { id, wait: Period::secs(given.seconds.unwrap_or(45)) }).await?;
             results::state(&self.soloist, &deployment, json!({})).await
@@ -191,8 +196,8 @@ impl Tools {
     ))]
     async fn get_logs(&self, Parameters(given): Parameters<LogArguments>, context: Context) -> CallToolResult {
         answer(&context, async move |caller| {
-            let (id, lines) = (deployment_id(&given.deployment_id)?, given.lines.unwrap_or(results::TAIL));
-            caller.needs_on_deployment(Need::Read, id, &self.soloist).await?;
+            let id = self.permitted(&caller, Need::Read, &given.deployment_id).await?;
+            let lines = given.lines.unwrap_or(results::TAIL);
             Ok(CallToolResult::structured(match given.after_line {
                 Some(after) => results::onward(&self.soloist, id, after, lines).await?,
                 None => json!({ "log": results::tail(&self.soloist, id, lines).await? }),
@@ -210,8 +215,7 @@ impl Tools {
     ))]
     async fn cancel(&self, Parameters(given): Parameters<CancelArguments>, context: Context) -> CallToolResult {
         answer(&context, async move |caller| {
-            let id = deployment_id(&given.deployment_id)?;
-            caller.needs_on_deployment(Need::Publish, id, &self.soloist).await?;
+            let id = self.permitted(&caller, Need::Publish, &given.deployment_id).await?;
             self.soloist.send(Cancel { id, by: caller.name.clone(), force: false }).await?;
             let deployment = self.soloist.send(GetDeployment { id, wait: Period::secs(15) }).await?;
             results::state(&self.soloist, &deployment, json!({})).await
@@ -239,7 +243,7 @@ impl Tools {
     }
 }
 
-#[tool_handler(router = self.router)]
+#[tool_handler(router = ROUTER)]
 impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
