@@ -3,22 +3,24 @@
 //! There is no timer, so a lone call waits for nothing. A batch that the store rolls back is
 //! split, so that one bad row does not fail its neighbours.
 
-use std::{
-    panic::AssertUnwindSafe,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use tokio::{
     runtime::Handle,
-    sync::{Semaphore, mpsc, oneshot},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    task::yield_now,
+    time::{Instant, sleep_until},
 };
 
 use crate::availability::{StoreError, Stored};
 
 const QUEUE: usize = 65_536;
 const BATCH_WEIGHT: usize = 256;
+/// Fewer calls than this are never divided between two statements.
+const WORTH_A_STATEMENT: usize = 16;
+/// Turns of the thread that a small batch gives up to let more calls arrive.
+const PATIENCE: usize = 4;
 /// Past this wait the caller has been answered, and must not be surprised by a late write.
 const STALE: Duration = Duration::from_secs(4);
 
@@ -72,44 +74,68 @@ impl<B: Batch> Batcher<B> {
 
 async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
     let lanes = Arc::new(Semaphore::new(B::LANES));
+    let (mut last_size, mut next_turn) = (0, Instant::now());
     while let Some(first) = calls.recv().await {
         let Ok(lane) = lanes.clone().acquire_owned().await else { return };
-        let (mut items, mut answers, mut weight) = (Vec::new(), Vec::new(), 0);
-        let now = Instant::now();
-        for call in std::iter::once(first).chain(std::iter::from_fn(|| calls.try_recv().ok())) {
-            if now.saturating_duration_since(call.queued) > STALE {
-                let _ = call.answer.send(Err(StoreError::NotSent("the store is too slow".into())));
-                continue;
-            }
-            weight += B::weight(&call.item);
-            items.push(call.item);
-            answers.push(call.answer);
-            if weight >= BATCH_WEIGHT {
-                break;
+        if Instant::now() < next_turn {
+            sleep_until(next_turn).await;
+        }
+        // After a large batch more callers are on their way through this thread.
+        for _ in 0..PATIENCE {
+            if calls.len() < last_size / 2 {
+                yield_now().await;
             }
         }
-        if items.is_empty() {
-            continue;
+        // Callers that wait for an answer come back together. In two equal groups, the store works
+        // on one while this replica answers the other.
+        let waiting = 1 + calls.len();
+        let most =
+            if B::SPACING.is_zero() { (waiting + last_size).div_ceil(2).max(WORTH_A_STATEMENT) } else { waiting };
+        let (items, answers) =
+            gather(std::iter::once(first).chain(std::iter::from_fn(|| calls.try_recv().ok())).take(most));
+        (last_size, next_turn) = (items.len(), Instant::now() + B::SPACING);
+        if !items.is_empty() {
+            let batch = batch.clone();
+            tokio::spawn(async move { serve(&*batch, &items, answers, Some(lane)).await });
         }
-        let batch = batch.clone();
-        tokio::spawn(async move {
-            let _ = AssertUnwindSafe(serve(&*batch, &items, answers)).catch_unwind().await;
-            if let Some(rest) = B::SPACING.checked_sub(now.elapsed()) {
-                tokio::time::sleep(rest).await;
-            }
-            drop(lane);
-        });
     }
 }
 
-fn serve<'a, B: Batch>(batch: &'a B, items: &'a [B::Item], mut answers: Vec<Answer<B>>) -> BoxFuture<'a, ()> {
+fn gather<B: Batch>(calls: impl Iterator<Item = Call<B>>) -> (Vec<B::Item>, Vec<Answer<B>>) {
+    let (mut items, mut answers, mut weight, now) = (Vec::new(), Vec::new(), 0, Instant::now());
+    for call in calls {
+        if now.saturating_duration_since(call.queued) > STALE {
+            let _ = call.answer.send(Err(StoreError::NotSent("the store is too slow".into())));
+            continue;
+        }
+        weight += B::weight(&call.item);
+        items.push(call.item);
+        answers.push(call.answer);
+        if weight >= BATCH_WEIGHT {
+            break;
+        }
+    }
+    (items, answers)
+}
+
+fn serve<'a, B: Batch>(
+    batch: &'a B,
+    items: &'a [B::Item],
+    mut answers: Vec<Answer<B>>,
+    lane: Option<OwnedSemaphorePermit>,
+) -> BoxFuture<'a, ()> {
     Box::pin(async move {
         match batch.run(items).await {
-            Ok(replies) => answers.into_iter().zip(replies).for_each(|(answer, reply)| drop(answer.send(Ok(reply)))),
+            Ok(replies) => {
+                // The next statement leaves first, or the store would idle while these callers are answered.
+                drop(lane);
+                yield_now().await;
+                answers.into_iter().zip(replies).for_each(|(answer, reply)| drop(answer.send(Ok(reply))))
+            }
             Err(StoreError::Contended | StoreError::Refused(_)) if items.len() > 1 => {
                 let (left, right) = items.split_at(items.len() / 2);
                 let right_answers = answers.split_off(left.len());
-                tokio::join!(serve(batch, left, answers), serve(batch, right, right_answers));
+                tokio::join!(serve(batch, left, answers, None), serve(batch, right, right_answers, None));
             }
             Err(error) => answers.into_iter().for_each(|answer| drop(answer.send(Err(error.clone())))),
         }
@@ -149,6 +175,6 @@ mod tests {
         for (item, reply) in (0..).zip(replies) {
             assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
         }
-        assert_eq!(sizes.lock()[0], 40);
+        assert_eq!(sizes.lock()[0], 20);
     }
 }
