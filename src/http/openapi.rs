@@ -1,28 +1,29 @@
 //! The OpenAPI document, which is gathered from the handlers, and the answer for what it does not list.
 
+use std::sync::LazyLock;
+
 use actix_web::{
-    HttpRequest, HttpResponse, ResponseError, get,
+    App, HttpRequest, HttpResponse, ResponseError, get,
     http::header::{ALLOW, HeaderValue},
-    web::{Data, Json},
+    web::Json,
 };
 use serde_json::{Value, json};
 use soloist_actors::{AlertName, AppId, Code, Name, Period};
 use utoipa::OpenApi;
+use utoipa_actix_web::AppExt;
 
-use super::{Caller, Problem, problem};
+use super::{Caller, Problem, problem, routes};
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Soloist"), components(schemas(Problem, AlertName, AppId, Name, Period)), security(("token" = [])))]
 struct Base;
 
-pub struct Document(Value);
-
-pub fn base() -> utoipa::openapi::OpenApi {
-    Base::openapi()
-}
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+    complete(App::new().into_utoipa_app().openapi(Base::openapi()).configure(routes).split_for_parts().1)
+});
 
 /// Adds what all routes share: the token, and errors as problem documents.
-pub fn complete(gathered: utoipa::openapi::OpenApi) -> Document {
+fn complete(gathered: utoipa::openapi::OpenApi) -> Value {
     let mut spec = json!(gathered);
     spec["components"]["securitySchemes"] = json!({ "token": { "type": "http", "scheme": "bearer" } });
     let schema = json!({ "schema": { "$ref": "#/components/schemas/Problem" } });
@@ -38,16 +39,16 @@ pub fn complete(gathered: utoipa::openapi::OpenApi) -> Document {
             operation["responses"]["default"] = error.clone();
         }
     }
-    Document(spec)
+    spec
 }
 
 #[get("/openapi.json")]
-pub async fn document(_: Caller, spec: Data<Document>) -> Json<Value> {
-    Json(spec.0.clone())
+pub async fn document(_: Caller) -> Json<&'static Value> {
+    Json(&DOCUMENT)
 }
 
-pub async fn no_route(_: Caller, request: HttpRequest, spec: Data<Document>) -> HttpResponse {
-    let Some(methods) = request.match_pattern().and_then(|pattern| spec.0["paths"][pattern].as_object()) else {
+pub async fn no_route(_: Caller, request: HttpRequest) -> HttpResponse {
+    let Some(methods) = request.match_pattern().and_then(|pattern| DOCUMENT["paths"][pattern].as_object()) else {
         return Problem::new(Code::NotFound, "There is no such route. /openapi.json lists them.").error_response();
     };
     let allowed = methods.keys().map(|method| method.to_uppercase()).collect::<Vec<_>>().join(", ");
