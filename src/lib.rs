@@ -7,6 +7,7 @@ mod config;
 mod dashboard;
 mod drivers;
 mod http;
+mod log_pages;
 mod mcp;
 mod serve;
 

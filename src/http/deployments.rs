@@ -8,7 +8,7 @@ use actix_web::{
     post,
     web::{Bytes, Json, Path, Query},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use soloist_actors::{Cancel, Code, Deployment, Error, GetDeployment, LogFrom, LogPage, Period, ReadLog, Status};
 use utoipa::{IntoParams, ToSchema};
@@ -16,6 +16,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use uuid::Uuid;
 
 use super::{Answer, Body, Caller, Need, Problem, Soloist};
+use crate::log_pages;
 
 /// Proxies close a stream that stays silent.
 const KEEP_ALIVE: Period = Period::secs(15);
@@ -78,21 +79,11 @@ impl Start {
 #[get("/v1/deployments/{id}/log")]
 async fn log(caller: Caller, soloist: Soloist, id: Path<Uuid>, start: Query<Start>) -> Result<HttpResponse, Problem> {
     caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
-    let first = start.read(&soloist, *id).await?;
-    // An endless build must not make an endless reply.
-    let end = first.stored_lines();
-    let rest = stream::try_unfold((soloist, first.clone()), move |(soloist, page)| async move {
-        if page.position() >= end || !page.has_more() {
-            return Ok::<_, Error>(None);
-        }
-        let next = soloist.send(page.next(Period::default())).await?;
-        Ok(Some((next.clone(), (soloist, next))))
-    });
-    let text = |page: Arc<LogPage>| Bytes::from(page.text());
+    let pages = log_pages::starting_with(start.read(&soloist, *id).await?, soloist.get_ref().clone());
     Ok(HttpResponse::Ok()
         .content_type("text/plain; charset=utf-8")
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
-        .streaming(stream::iter([Ok(first)]).chain(rest).map(move |page| page.map(text))))
+        .streaming(pages.map_ok(|page| Bytes::from(page.text()))))
 }
 
 /// One server-sent event.

@@ -3,10 +3,13 @@
 
 use std::num::NonZeroU32;
 
+use futures_util::TryStreamExt;
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 use soloist_actors::{Code, Coordinator, Deployment, Error, LogFrom, Period, PublishOutcome, ReadLog, Status};
 use uuid::Uuid;
+
+use crate::log_pages;
 
 pub const TAIL: NonZeroU32 = NonZeroU32::new(50).expect("50 is not zero");
 /// An agent's context is small.
@@ -75,13 +78,9 @@ pub async fn state(soloist: &Coordinator, deployment: &Deployment, mut result: V
 }
 
 pub async fn tail(soloist: &Coordinator, id: Uuid, lines: NonZeroU32) -> Result<String, Error> {
-    let mut page =
-        soloist.send(ReadLog { id, from: LogFrom::Last(lines), wait: Period::default(), status: None }).await?;
-    let (end, mut text) = (page.stored_lines(), page.text());
-    while page.has_more() && page.position() < end {
-        page = soloist.send(page.next(Period::default())).await?;
-        text += &page.text();
-    }
+    let first = soloist.send(ReadLog { id, from: LogFrom::Last(lines), wait: Period::default(), status: None }).await?;
+    let pages = log_pages::starting_with(first, soloist.clone());
+    let mut text = pages.try_fold(String::new(), |text, page| async move { Ok(text + &page.text()) }).await?;
     Ok(text.split_off(text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG))))
 }
 
