@@ -5,7 +5,6 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use actix::ArbiterHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -38,12 +37,11 @@ pub struct Builder {
     sinks: Vec<(Name, Severity, Arc<dyn Sink>)>,
     jobs: Vec<(Schedule, Arc<dyn Job>)>,
     provider: Option<(Schedule, Arc<dyn SandboxProvider>)>,
-    arbiter: Option<ArbiterHandle>,
 }
 
 impl Coordinator {
     pub fn builder(settings: Settings) -> Builder {
-        Builder { settings, orchestrator: None, sinks: Vec::new(), jobs: Vec::new(), provider: None, arbiter: None }
+        Builder { settings, orchestrator: None, sinks: Vec::new(), jobs: Vec::new(), provider: None }
     }
 }
 
@@ -72,13 +70,6 @@ impl Builder {
         self
     }
 
-    /// Runs the actors in this arbiter, so that a message from it wakes no other thread. Nothing may
-    /// block the arbiter. It is stopped when the last handle is dropped.
-    pub fn arbiter(mut self, arbiter: ArbiterHandle) -> Self {
-        self.arbiter = Some(arbiter);
-        self
-    }
-
     /// Refuses bad settings, without touching a store.
     pub fn validate(&self) -> Result<()> {
         self.settings.validate()?;
@@ -88,15 +79,14 @@ impl Builder {
         distinct("sinks", self.sinks.iter().map(|sink| &sink.0))
     }
 
-    /// Starts the actors, by default on threads of their own.
+    /// Starts the actors on threads of their own.
     ///
     /// A store that is down does not stop the start; a database that refuses the login does.
     pub async fn start(mut self) -> Result<Coordinator> {
         self.validate()?;
         let halt = CancellationToken::new();
         let guard = halt.clone().drop_guard();
-        let threads = Threads::start(&halt, self.arbiter).await?;
-        let shared = Arc::new(share(self.settings, Routes::new(self.sinks), threads)?);
+        let shared = Arc::new(share(self.settings, Routes::new(self.sinks), Threads::start(&halt).await?)?);
         if let Some((schedule, provider)) = self.provider {
             self.jobs.push((schedule, Arc::new(Reconciliation { db: shared.db.clone(), provider })));
         }

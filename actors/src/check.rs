@@ -8,7 +8,7 @@ use crate::{Result, Settings, output::Mask, postgres::Db, threads::Threads, wind
 pub async fn check_stores(settings: &Settings, postgres: bool) -> Result<Vec<(&'static str, Result<String, String>)>> {
     let halt = CancellationToken::new();
     let _halts = halt.clone().drop_guard();
-    let (threads, mask) = (Threads::start(&halt, None).await?, Mask::new(&settings.secrets)?);
+    let (threads, mask) = (Threads::start(&halt).await?, Mask::new(&settings.secrets)?);
     let mut findings = Vec::new();
     if postgres {
         findings

@@ -26,16 +26,14 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    /// The actors get a new thread, unless an arbiter is `given`.
-    pub async fn start(halt: &CancellationToken, given: Option<ArbiterHandle>) -> Result<Self> {
+    pub async fn start(halt: &CancellationToken) -> Result<Self> {
         let work = Builder::new_multi_thread().thread_name("soloist-work").enable_all().build().map_err(failed)?;
         let handle = work.handle().clone();
-        let heartbeat = Thread::start("soloist-beat", halt.clone(), move || work.shutdown_background()).await?;
-        let actors = match given {
-            Some(arbiter) => Thread::join(arbiter, halt.clone()).await?,
-            None => Thread::start("soloist-actors", halt.clone(), || ()).await?,
-        };
-        Ok(Self { actors, heartbeat, work: handle })
+        Ok(Self {
+            actors: Thread::start("soloist-actors", halt.clone(), move || work.shutdown_background()).await?,
+            heartbeat: Thread::start("soloist-beat", halt.clone(), || ()).await?,
+            work: handle,
+        })
     }
 }
 
@@ -43,25 +41,14 @@ impl Thread {
     async fn start(name: &str, halt: CancellationToken, then: impl FnOnce() + Send + 'static) -> Result<Self> {
         let (sender, started) = oneshot::channel();
         let body = move || {
-            System::new().block_on(Self::host(sender, halt));
+            System::new().block_on(async move {
+                let _ = sender.send(Self { arbiter: Arbiter::current(), runtime: Handle::current() });
+                halt.cancelled().await;
+            });
             then();
         };
         std::thread::Builder::new().name(name.into()).spawn(body).map_err(failed)?;
         started.await.map_err(failed)
-    }
-
-    async fn join(arbiter: ArbiterHandle, halt: CancellationToken) -> Result<Self> {
-        let (sender, started) = oneshot::channel();
-        arbiter.spawn(async move {
-            Self::host(sender, halt).await;
-            Arbiter::current().stop();
-        });
-        started.await.map_err(|_| Error::invalid("The arbiter has stopped. Give a running one."))
-    }
-
-    async fn host(started: oneshot::Sender<Self>, halt: CancellationToken) {
-        let _ = started.send(Self { arbiter: Arbiter::current(), runtime: Handle::current() });
-        halt.cancelled().await;
     }
 }
 

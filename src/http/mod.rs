@@ -11,23 +11,35 @@ mod jobs;
 mod openapi;
 pub mod problem;
 mod replica;
-mod server;
 mod workspaces;
 
-use actix_web::web::{self, Data};
+use std::{net::TcpListener, time::Duration};
+
+use actix_web::{
+    App, HttpServer,
+    dev::{Server, Service},
+    http::ConnectionType,
+    web::{self, Data, PathConfig, QueryConfig},
+};
+use futures_util::TryFutureExt;
 use soloist_actors::Coordinator;
-use utoipa_actix_web::service_config::ServiceConfig;
+use utoipa_actix_web::{AppExt, service_config::ServiceConfig};
 
 pub use self::{
     access::Access,
     body::Body,
     caller::{Caller, Need},
     problem::Problem,
-    server::Server,
 };
+use crate::{config::Token, dashboard, mcp};
 
 type Soloist = Data<Coordinator>;
 type Answer<T> = Result<web::Json<T>, Problem>;
+
+/// Longer than a load balancer's usual idle time, so that it is the one to close.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+const MAX_CONNECTIONS: usize = 20_000;
+const MAX_WORKERS: usize = 8;
 
 /// Routes are tried in order, so the busiest come first.
 fn routes(config: &mut ServiceConfig<'_>) {
@@ -43,4 +55,34 @@ fn routes(config: &mut ServiceConfig<'_>) {
     ] {
         more(config);
     }
+}
+
+pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token>) -> std::io::Result<Server> {
+    let (coordinator, access) = (Data::new(coordinator), Data::new(Access::new(tokens)));
+    let workers = std::thread::available_parallelism()?.get().div_ceil(2).min(MAX_WORKERS);
+    let app = move || {
+        let app = App::new().into_utoipa_app().configure(routes).into_app();
+        let replica = coordinator.clone();
+        app.app_data(coordinator.clone())
+            .app_data(access.clone())
+            .app_data(PathConfig::default().error_handler(|error, _| Problem::unreadable("path", &error).into()))
+            .app_data(QueryConfig::default().error_handler(|error, _| Problem::unreadable("query", &error).into()))
+            .service(openapi::document)
+            .configure(dashboard::routes)
+            .configure(|config| mcp::routes(config, &coordinator))
+            .default_service(web::to(openapi::no_route))
+            .wrap_fn(move |request, service| {
+                // Clients move to another replica between requests, and none is cut off in the middle of one.
+                let draining = replica.is_draining();
+                service.call(request).map_ok(move |mut response| {
+                    if draining {
+                        response.response_mut().head_mut().set_connection_type(ConnectionType::Close);
+                    }
+                    response
+                })
+            })
+    };
+    let server =
+        HttpServer::new(app).workers(workers).max_connections(MAX_CONNECTIONS / workers).keep_alive(KEEP_ALIVE);
+    Ok(server.tcp_nodelay(true).disable_signals().shutdown_timeout(10).listen(listener)?.run())
 }

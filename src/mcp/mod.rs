@@ -3,7 +3,7 @@
 mod results;
 mod tools;
 
-use std::{io::ErrorKind, sync::Arc};
+use std::sync::Arc;
 
 use actix_web::{
     Error, HttpMessage,
@@ -15,15 +15,14 @@ use actix_web::{
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp_actix_web::transport::StreamableHttpService;
 use soloist_actors::Coordinator;
-use tokio::sync::SetOnce;
 
 use self::tools::Tools;
 use crate::http::{Access, Caller};
 
-pub fn routes(config: &mut ServiceConfig, coordinator: Arc<SetOnce<Coordinator>>) {
-    let tools = move || coordinator.get().cloned().map(Tools::new).ok_or_else(|| ErrorKind::NotConnected.into());
+pub fn routes(config: &mut ServiceConfig, coordinator: &Coordinator) {
+    let tools = Tools::new(coordinator.clone());
     let service = StreamableHttpService::builder()
-        .service_factory(Arc::new(tools))
+        .service_factory(Arc::new(move || Ok(tools.clone())))
         .session_manager(Arc::new(NeverSessionManager::default()))
         .stateful_mode(false)
         .json_response(true)

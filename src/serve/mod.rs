@@ -36,18 +36,20 @@ pub async fn serve(file: Option<&Path>) -> Result<()> {
 
     let run = async {
         let lock = ReplicaLock::take(&data_dir, config.namespace.trim(), replica);
-        let address = listener.local_addr()?;
-        let server = http::Server::start(listener, builder, config.tokens.clone()).await?;
-        tracing::info!(%replica, "listening on http://{address}");
+        let coordinator = builder.start().await?;
+        tracing::info!(%replica, "listening on http://{}", listener.local_addr()?);
+        let server = http::server(listener, coordinator.clone(), config.tokens.clone())?;
+        let (handle, server) = (server.handle(), actix::spawn(server));
         tokio::select! {
             () = signals.next() => {}
-            never = lock.free_dead_replicas(&server.coordinator) => match never {},
+            never = lock.free_dead_replicas(&coordinator) => match never {},
         }
         // Otherwise the file stays, and the next start frees what is left.
-        if drain(&server.coordinator, &config, &mut signals).await {
+        if drain(&coordinator, &config, &mut signals).await {
             lock.release();
         }
-        server.stop().await
+        handle.stop(true).await;
+        Ok(server.await??)
     };
     let result: Result<()> = run.await;
     if let Some(private) = private {

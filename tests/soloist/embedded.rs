@@ -87,18 +87,6 @@ async fn b3_a_dropped_coordinators_claim_is_taken_after_its_lease() {
 }
 
 #[actix::test]
-async fn a_given_arbiter_hosts_the_actors_and_stops_with_the_last_handle() {
-    let (world, arbiter) = (World::new(), actix::Arbiter::new());
-    let builder = || Coordinator::builder(settings(&world)).orchestrator(gated(1)).arbiter(arbiter.handle());
-    let soloist = builder().start().await.unwrap();
-    let outcome = soloist.send(publish("shop", json!({}))).await.unwrap();
-    assert_eq!(end(&soloist, &outcome).await.status, Status::Succeeded);
-    drop(soloist);
-    until("the arbiter stops", async || (!arbiter.spawn(async {})).then_some(())).await;
-    assert!(builder().start().await.err().unwrap().to_string().contains("arbiter has stopped"));
-}
-
-#[actix::test]
 async fn queue_cancel_freeze_rollback_and_delete_are_messages_too() {
     let (world, orchestrator) = (World::new(), gated(0));
     let soloist = start(&world, &orchestrator).await;
