@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use actix_web::{HttpRequest, HttpResponse, post, web::Payload};
+use actix_web::{
+    HttpRequest, HttpResponse, post,
+    web::{Payload, block},
+};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use sha2::{Digest, Sha256};
 use soloist_actors::{Code, Error, Labels, Raise, Resolve, Severity, shorten};
 use tokio::sync::Semaphore;
@@ -15,13 +18,23 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::{Caller, Need, Problem, Soloist, body};
 
 const BODY_LIMIT: usize = 8 << 20;
+const MAX_ALERTS: usize = 20_000;
 const AT_ONCE: usize = 64;
 const MAX_SUBJECT: usize = 4096;
 const MAX_MESSAGE: usize = 64 * 1024;
 
+/// Bounds the memory that large bodies take. Prometheus never retries, so others wait their turn.
+static BODIES: Semaphore = Semaphore::const_new(32);
+/// The same in bytes of body, since parsed labels take many times their size.
+static PARSED: Semaphore = Semaphore::const_new(2 * BODY_LIMIT);
+
 pub fn routes(config: &mut ServiceConfig<'_>) {
-    // Bounds the memory that large bodies take. Prometheus never retries, so others wait their turn.
-    config.app_data(Semaphore::new(32)).service(post_alerts);
+    config.service(post_alerts);
+}
+
+enum Entry {
+    Firing(Raise),
+    Resolved(Resolve),
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -52,21 +65,14 @@ async fn post_alerts(
 ) -> HttpResponse {
     let take = async {
         caller?.needs(Need::Alert)?;
-        let _turn = request
-            .app_data::<Semaphore>()
-            .ok_or_else(|| Error::new(Code::Internal, "The route is not set up."))?
-            .acquire()
-            .await;
-        let alerts: Vec<PostableAlert> = body::parse(body::trim(&body::read(&request, payload, BODY_LIMIT).await?))?;
+        let _turn = BODIES.acquire().await;
+        let bytes = body::read(&request, payload, BODY_LIMIT).await?;
+        let _room = PARSED.acquire_many(bytes.len() as u32).await;
+        let unread = |_| Error::new(Code::Internal, "The body could not be read. Send it again.");
+        let sets = block(move || label_sets(body::trim(&bytes))).await.map_err(unread)??;
         // Entries of one label set are applied in order, and different sets side by side.
-        let (now, mut sets) = (Timestamp::now(), BTreeMap::<Labels, Vec<PostableAlert>>::new());
-        for mut alert in alerts {
-            alert.labels.get_or_insert_default().retain(|_, value| !value.is_empty());
-            sets.entry(alert.labels.clone().unwrap_or_default()).or_default().push(alert);
-        }
-        let in_order =
-            |set: Vec<PostableAlert>| stream::iter(set).then(|alert| alert.apply(&soloist, now)).collect::<Vec<_>>();
-        let results = stream::iter(sets.into_values()).map(in_order).buffer_unordered(AT_ONCE).concat().await;
+        let in_order = |set: Vec<_>| stream::iter(set).then(|entry| apply(entry, &soloist)).collect::<Vec<_>>();
+        let results = stream::iter(sets).map(in_order).buffer_unordered(AT_ONCE).concat().await;
         results
             .into_iter()
             .filter_map(Result::err)
@@ -89,18 +95,39 @@ async fn post_alerts(
     }
 }
 
+fn label_sets(json: &[u8]) -> Result<Vec<Vec<Result<Entry, Error>>>, Problem> {
+    // Counting takes no memory.
+    if body::parse::<Vec<IgnoredAny>>(json)?.len() > MAX_ALERTS {
+        let detail = format!("The body has more than {MAX_ALERTS} alerts. Send them in several requests.");
+        return Err(Problem::new(Code::TooLarge, detail));
+    }
+    let (now, mut sets) = (Timestamp::now(), BTreeMap::<Labels, Vec<_>>::new());
+    for mut alert in body::parse::<Vec<PostableAlert>>(json)? {
+        alert.labels.get_or_insert_default().retain(|_, value| !value.is_empty());
+        sets.entry(alert.labels.clone().unwrap_or_default()).or_default().push(alert.into_entry(now));
+    }
+    Ok(sets.into_values().collect())
+}
+
+async fn apply(entry: Result<Entry, Error>, soloist: &Soloist) -> Result<(), Error> {
+    match entry? {
+        Entry::Firing(raise) => soloist.send(raise).await.map(drop),
+        Entry::Resolved(resolve) => soloist.send(resolve).await.map(drop),
+    }
+}
+
 impl PostableAlert {
-    async fn apply(self, soloist: &Soloist, now: Timestamp) -> Result<(), Error> {
+    fn into_entry(self, now: Timestamp) -> Result<Entry, Error> {
         // amtool sends the year 1 for a time that is not set.
         let [start, end] = [self.starts_at, self.ends_at].map(|time| time.filter(|time| *time > Timestamp::UNIX_EPOCH));
         if start.zip(end).is_some_and(|(start, end)| end < start) {
             return Err(Error::invalid("endsAt is before startsAt. Correct one of them."));
         }
         let raise = self.into_raise()?;
-        match end.filter(|end| *end <= now) {
-            Some(end) => soloist.send(Resolve { ended_at: Some(end), ..raise.into() }).await.map(drop),
-            None => soloist.send(Raise { started_at: start, ..raise }).await.map(drop),
-        }
+        Ok(match end.filter(|end| *end <= now) {
+            Some(end) => Entry::Resolved(Resolve { ended_at: Some(end), ..raise.into() }),
+            None => Entry::Firing(Raise { started_at: start, ..raise }),
+        })
     }
 
     fn into_raise(self) -> Result<Raise, Error> {

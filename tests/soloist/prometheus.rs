@@ -112,6 +112,19 @@ async fn an_old_resolve_closes_no_newer_firing_and_valid_alerts_outlive_invalid_
 }
 
 #[actix::test]
+async fn too_many_alerts_or_labels_are_refused() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = receiver(&world, &sink).await;
+    let flood = a.post("/api/v2/alerts", json!(vec![json!({ "labels": { "alertname": "X" } }); 20_001])).await;
+    assert!(text(&flood.is(413)).contains("20000 alerts"));
+    for (count, size, status) in [(1001, 1, 400), (3, 100_000, 400), (1000, 1, 200)] {
+        let labels: serde_json::Map<_, _> = (0..count).map(|n| (format!("l{n}"), json!("x".repeat(size)))).collect();
+        a.post("/api/v2/alerts", json!([{ "labels": labels }])).await.is(status);
+    }
+    assert_eq!(world.count("alerts").await, 1);
+}
+
+#[actix::test]
 async fn the_metrics_and_the_example_rules_pass_promtool() {
     let world = World::new();
     let a = world.replica(&format!("{COMMAND}[[jobs]]\nname = 'tick'\nevery = '1h'\ncommand = ['true']")).await;

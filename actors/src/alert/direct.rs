@@ -34,7 +34,7 @@ struct Unrecorded {
 impl Unrecorded {
     /// With an allowance for its tasks.
     fn size(&self) -> usize {
-        4096 + 2 * (self.draft.message.len() + 2 * self.draft.subject.as_str().len())
+        4096 + 2 * self.draft.size()
     }
 }
 

@@ -7,12 +7,13 @@ use uuid::Uuid;
 
 use super::{AlertName, Labels, Raise, Severity, Subject};
 use crate::{
-    AlertSettings, Period, Result,
+    AlertSettings, Error, Period, Result,
     output::Mask,
     text::{digest, prose},
 };
 
 const MAX_MESSAGE: usize = 256 * 1024;
+const MAX_LABELS: usize = 1000;
 
 pub(crate) fn check_window(what: &str, window: Period) -> Result<Period> {
     window.within(what, Period::secs(1), Period::days(366))
@@ -25,6 +26,10 @@ fn window_of(name: &AlertName, settings: &AlertSettings) -> Period {
         None if is("low_credits") => Period::days(1),
         None => settings.window,
     }
+}
+
+fn texts(labels: &Labels) -> impl Iterator<Item = &String> {
+    labels.iter().flat_map(|(name, value)| [name, value])
 }
 
 /// One window: a name and subject at one severity.
@@ -63,9 +68,13 @@ impl Draft {
     pub fn new(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Result<Self> {
         raise.window.map(|window| check_window("window", window)).transpose()?;
         prose("message", raise.message.as_deref().unwrap_or_default(), MAX_MESSAGE)?;
-        for text in raise.labels.iter().flat_map(|(name, value)| [name, value]) {
-            prose("label", text, MAX_MESSAGE)?;
+        if raise.labels.len() > MAX_LABELS || texts(&raise.labels).map(String::len).sum::<usize>() > MAX_MESSAGE {
+            let most = MAX_MESSAGE / 1024;
+            return Err(Error::invalid(format!(
+                "labels: there may be {MAX_LABELS}, of {most} KiB in all. Remove some."
+            )));
         }
+        texts(&raise.labels).try_for_each(|text| prose("label", text, MAX_MESSAGE).map(drop))?;
         Ok(Self::checked(raise, settings, mask))
     }
 
@@ -87,6 +96,11 @@ impl Draft {
     /// None for P0, which has no window.
     pub(super) fn slot(&self) -> Option<Slot> {
         (self.severity != Severity::P0).then_some(Slot { key: self.key, severity: self.severity })
+    }
+
+    /// The bytes of its free text.
+    pub(super) fn size(&self) -> usize {
+        self.message.len() + self.subject.as_str().len() + texts(&self.labels).map(String::len).sum::<usize>()
     }
 
     pub(super) fn labels_json(&self) -> Option<String> {

@@ -28,7 +28,7 @@ impl Batch for Records {
     type Reply = Recorded;
 
     fn weight(draft: &Arc<Draft>) -> usize {
-        1 + draft.message.len() / 16_384
+        1 + draft.size() / 16_384
     }
 
     async fn run(&self, drafts: &[Arc<Draft>]) -> Stored<Vec<Recorded>> {
