@@ -90,7 +90,9 @@ impl Manner {
         let mut deployment: Deployment = match api.call(request).await {
             Ok(deployment) => deployment,
             Err(error) if api.may_have_acted(&error) => {
-                return Err(error.context(format!("The outcome is unknown; repeat this with --idempotency-key {key}")));
+                return Err(error.context(format!(
+                    "A try may have got through, so repeat this with --idempotency-key {key}. The last try"
+                )));
             }
             Err(error) => api.get(&["deployments", &winner(app, error)?.to_string()]).await?,
         };

@@ -36,7 +36,7 @@ pub async fn serve(file: Option<&Path>) -> Result<()> {
 
     let run = async {
         let lock = ReplicaLock::take(&data_dir, config.namespace.trim(), replica);
-        let coordinator = builder.start().await?;
+        let coordinator = builder.start().await.inspect_err(|_| lock.release())?;
         tracing::info!(%replica, "listening on http://{}", listener.local_addr()?);
         let server = http::server(listener, coordinator.clone(), config.tokens.clone())?;
         let (handle, server) = (server.handle(), actix::spawn(server));

@@ -56,9 +56,9 @@ impl ReplicaLock {
         }
     }
 
-    pub fn release(self) {
+    pub fn release(&self) {
         if self.file.is_some() {
-            let _ = fs::remove_file(self.own);
+            let _ = fs::remove_file(&self.own);
         }
     }
 }

@@ -185,11 +185,17 @@ async fn the_private_postgres_is_durable_and_stops_with_soloist() {
 
 #[actix::test]
 async fn a_refused_login_stops_the_start_without_showing_the_password() {
-    let world = World::new();
-    let url = world.database_url.replace("soloist@", "stranger:hunter2@");
-    let output = Output::of(world.prepare(&format!("database_url = '{url}'")).command("serve")).await.exits(1);
-    assert!(
-        output.err.contains("database_url") && output.err.contains("stranger") && !output.err.contains("hunter2"),
-        "{output:?}"
-    );
+    let mut world = World::new();
+    let rules = world.path("rules");
+    fs::write(&rules, "host all stranger all scram-sha-256\nhost all all all trust").unwrap();
+    let postgres = Postgres::start_with("hba_file = 'rules'", &[rules]);
+    world.database_url = postgres.url();
+    for (login, cause) in [("stranger:hunter2@", "stranger"), ("stranger@", "password missing")] {
+        let url = world.database_url.replace("soloist@", login);
+        let output = Output::of(world.prepare(&format!("database_url = '{url}'")).command("serve")).await.exits(1);
+        assert!(
+            output.err.contains("database_url") && output.err.contains(cause) && !output.err.contains("hunter2"),
+            "{output:?}"
+        );
+    }
 }

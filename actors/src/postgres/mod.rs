@@ -197,9 +197,9 @@ impl Db {
         let PoolError::Backend(error) = error else { return StoreError::NotSent(error.to_string()) };
         let cause = causes(error);
         self.availability().failed(&cause);
-        // A wrong password or database name, or a certificate that does not check out.
+        // A wrong or missing password, a wrong database name, or a certificate that does not check out.
         let class = error.code().map(|code| &code.code()[..2]);
-        if matches!(class, Some("28" | "3D")) || cause.contains("certificate") {
+        if matches!(class, Some("28" | "3D")) || cause.contains("certificate") || cause.contains("password missing") {
             return StoreError::Refused(cause);
         }
         StoreError::NotSent(cause)
