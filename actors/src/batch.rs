@@ -17,10 +17,6 @@ use crate::availability::{StoreError, Stored};
 
 const QUEUE: usize = 65_536;
 const BATCH_WEIGHT: usize = 256;
-/// Fewer calls than this are never divided between two statements.
-const WORTH_A_STATEMENT: usize = 16;
-/// Turns of the thread that a small batch gives up to let more calls arrive.
-const PATIENCE: usize = 4;
 /// Past this wait the caller has been answered, and must not be surprised by a late write.
 const STALE: Duration = Duration::from_secs(4);
 
@@ -74,26 +70,14 @@ impl<B: Batch> Batcher<B> {
 
 async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
     let lanes = Arc::new(Semaphore::new(B::LANES));
-    let (mut last_size, mut next_turn) = (0, Instant::now());
+    let mut next_turn = Instant::now();
     while let Some(first) = calls.recv().await {
         let Ok(lane) = lanes.clone().acquire_owned().await else { return };
         if Instant::now() < next_turn {
             sleep_until(next_turn).await;
         }
-        // After a large batch more callers are on their way through this thread.
-        for _ in 0..PATIENCE {
-            if calls.len() < last_size / 2 {
-                yield_now().await;
-            }
-        }
-        // Callers that wait for an answer come back together. In two equal groups, the store works
-        // on one while this replica answers the other.
-        let waiting = 1 + calls.len();
-        let most =
-            if B::SPACING.is_zero() { (waiting + last_size).div_ceil(2).max(WORTH_A_STATEMENT) } else { waiting };
-        let (items, answers) =
-            gather(std::iter::once(first).chain(std::iter::from_fn(|| calls.try_recv().ok())).take(most));
-        (last_size, next_turn) = (items.len(), Instant::now() + B::SPACING);
+        next_turn = Instant::now() + B::SPACING;
+        let (items, answers) = gather(std::iter::once(first).chain(std::iter::from_fn(|| calls.try_recv().ok())));
         if !items.is_empty() {
             let batch = batch.clone();
             tokio::spawn(async move { serve(&*batch, &items, answers, Some(lane)).await });
@@ -175,6 +159,6 @@ mod tests {
         for (item, reply) in (0..).zip(replies) {
             assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
         }
-        assert_eq!(sizes.lock()[0], 20);
+        assert_eq!(sizes.lock()[0], 40);
     }
 }
