@@ -63,7 +63,12 @@ async fn a_job_longer_than_its_window_and_its_lease_never_overlaps_and_skips() {
     let world = World::new();
     let job = command_job("1s", "flock -n lock sleep 3.2 || echo overlap >>overlaps; echo $SOLOIST_KEY");
     let [a, _b, _c] = world.replicas(&format!("{SHORT}{job}")).await;
-    let runs = until("it has run twice", async || Some(a.runs("job").await).filter(|runs| runs.len() >= 5)).await;
+    let runs = until("it has run twice", async || {
+        // The window in which the job is registered may end before its first claim.
+        let runs: Vec<_> = a.runs("job").await.into_iter().skip_while(|run| run["status"] == "skipped").collect();
+        (runs.len() >= 5).then_some(runs)
+    })
+    .await;
     assert_eq!(
         runs.iter().take(4).map(|run| text(&run["status"])).collect::<Vec<_>>(),
         ["succeeded", "skipped"].repeat(2)
