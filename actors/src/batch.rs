@@ -1,22 +1,23 @@
 //! Calls that arrive while a statement is in flight share the next one.
 //!
-//! There is no timer, so a lone call waits for nothing. A batch that the store rolls back is
+//! A lone call waits for nothing. A batch that the store rolls back is
 //! split, so that one bad row does not fail its neighbours.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use tokio::{
     runtime::Handle,
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     task::yield_now,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 use crate::availability::{StoreError, Stored};
 
 const QUEUE: usize = 65_536;
 const BATCH_WEIGHT: usize = 256;
+const CROWD_WAIT: Duration = Duration::from_millis(1);
 /// Past this wait the caller has been answered, and must not be surprised by a late write.
 const STALE: Duration = Duration::from_secs(4);
 
@@ -28,6 +29,9 @@ pub(crate) trait Batch: Send + Sync + 'static {
     const LANES: usize = 1;
     /// The least time from one statement to the next, where no caller waits and larger batches are cheaper.
     const SPACING: Duration = Duration::ZERO;
+    /// A statement costs the store as much as many rows. So right after calls have overlapped, the next
+    /// waits up to [`CROWD_WAIT`] for as many again, but for no more than this many.
+    const CROWD: usize = 1;
 
     /// How many ordinary items this one counts for.
     fn weight(_: &Self::Item) -> usize {
@@ -70,14 +74,27 @@ impl<B: Batch> Batcher<B> {
 
 async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
     let lanes = Arc::new(Semaphore::new(B::LANES));
-    let mut next_turn = Instant::now();
-    while let Some(first) = calls.recv().await {
-        let Ok(lane) = lanes.clone().acquire_owned().await else { return };
+    let (mut waiting, mut next_turn, mut served) = (VecDeque::new(), Instant::now(), 0);
+    while let Ok(lane) = lanes.clone().acquire_owned().await {
+        let (expected, until) = ((served + waiting.len() + calls.len()).min(B::CROWD), Instant::now() + CROWD_WAIT);
+        if waiting.is_empty() {
+            let Some(first) = calls.recv().await else { return };
+            waiting.push_back(first);
+        }
+        while waiting.len() + calls.len() < expected
+            && Instant::now() < until
+            && let Ok(Some(call)) = timeout_at(until, calls.recv()).await
+        {
+            waiting.push_back(call);
+        }
         if Instant::now() < next_turn {
             sleep_until(next_turn).await;
         }
-        next_turn = Instant::now() + B::SPACING;
-        let (items, answers) = gather(std::iter::once(first).chain(std::iter::from_fn(|| calls.try_recv().ok())));
+        let (items, answers) = gather(std::iter::from_fn(|| waiting.pop_front().or_else(|| calls.try_recv().ok())));
+        if calls.is_empty() {
+            next_turn = Instant::now() + B::SPACING;
+        }
+        served = items.len();
         if !items.is_empty() {
             let batch = batch.clone();
             tokio::spawn(async move { serve(&*batch, &items, answers, Some(lane)).await });

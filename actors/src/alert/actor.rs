@@ -6,7 +6,7 @@ use actix::prelude::*;
 use tokio::{sync::oneshot, task::JoinHandle};
 use uuid::Uuid;
 
-use super::{Alerts, Notice, RaiseOutcome, outbox::run_lane, policy::Draft};
+use super::{Alerts, Notice, RaiseOutcome, policy::Draft};
 use crate::{Result, hint::POLL, supervise::Periodic};
 
 /// A restart or a failover of a store is over sooner.
@@ -63,10 +63,9 @@ impl Actor for AlertActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        for route in &self.alerts.shared.routes.all {
+        for lane in &self.alerts.lanes {
             // In a task of its own, or each message to this actor would poll every lane.
-            let lane =
-                tokio_util::task::AbortOnDropHandle::new(tokio::spawn(run_lane(self.alerts.clone(), route.clone())));
+            let lane = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(lane.clone().run()));
             ctx.spawn(lane.into_actor(self).map(|end, _, ctx| end.unwrap_or_else(|_| ctx.stop())));
         }
         self.repeat(ctx, Arc::default());

@@ -7,12 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use uuid::Uuid;
 
-use super::{Alerts, Notification, RaiseOutcome, SinkError, outbox::backoff, policy::Draft, routes::Route};
+use super::{Alerts, Notification, RaiseOutcome, SinkError, attempt::backoff, policy::Draft, routes::Route};
 use crate::{
     Code, Error, Name, Result,
     availability::{StoreError, Stored},
@@ -75,10 +76,13 @@ async fn pursue(shared: Arc<Shared>, route: Arc<Route>, notification: Arc<Notifi
 impl Alerts {
     /// Answers when one sink has the alert, or when each has failed once.
     pub(super) async fn deliver_directly(&self, draft: Arc<Draft>) -> Result<RaiseOutcome> {
-        let (notification, raised, delivered) =
-            (Arc::new(Notification::of(&draft)), Instant::now(), Arc::<Mutex<Vec<String>>>::default());
+        let (notification, raised, delivered) = (
+            Arc::new(Notification::of(&draft, Timestamp::now())),
+            Instant::now(),
+            Arc::<Mutex<Vec<String>>>::default(),
+        );
         let (mut attempts, (sender, mut tried)) = (JoinSet::new(), mpsc::unbounded_channel());
-        for route in self.shared.routes.all.iter().filter(|route| draft.severity <= route.floor) {
+        for route in self.shared.routes.all.iter().filter(|route| route.takes(&draft)) {
             let (sender, delivered) = (sender.clone(), delivered.clone());
             attempts.spawn(pursue(self.shared.clone(), route.clone(), notification.clone(), move |sink, taken| {
                 delivered.lock().extend(taken.then(|| sink.to_string()));

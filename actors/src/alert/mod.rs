@@ -5,6 +5,7 @@
 //! delivers directly. Without both, the replica's memory decides. In doubt, the alert goes out.
 
 mod actor;
+mod attempt;
 mod direct;
 mod history;
 mod memory;

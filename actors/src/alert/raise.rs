@@ -13,11 +13,12 @@ use uuid::Uuid;
 
 use super::{
     RaiseOutcome, ResolveOutcome,
+    attempt::backoff,
     direct::Backlog,
     memory::Memory,
-    outbox::backoff,
+    outbox::Lane,
     policy::{Draft, Slot},
-    record::{Recorded, Records},
+    record::{Lookups, Records, Verdict},
 };
 use crate::{
     Code, Error, Result,
@@ -41,16 +42,22 @@ pub(crate) struct Alerts {
     pub sending: TaskTracker,
     pub(super) memory: Mutex<Memory>,
     pub(super) unrecorded: Mutex<Backlog>,
+    pub(super) lanes: Vec<Arc<Lane>>,
     records: Batcher<Records>,
+    lookups: Batcher<Lookups>,
     /// Duplicates not yet counted in the database, by the alert that held them back.
     suppressed: Mutex<HashMap<Uuid, i64>>,
 }
 
 impl Alerts {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
+        let (sending, runtime) = (TaskTracker::new(), &shared.threads.actors.runtime);
+        let lanes = column(&shared.routes.all, |route| Lane::new(shared.clone(), route.clone(), sending.clone()));
         Arc::new(Self {
-            records: Batcher::start(Records(shared.clone()), &shared.threads.actors.runtime),
-            sending: TaskTracker::new(),
+            records: Batcher::start(Records { db: shared.db.clone(), lanes: lanes.clone() }, runtime),
+            lookups: Batcher::start(Lookups(shared.db.clone()), runtime),
+            lanes,
+            sending,
             memory: Mutex::default(),
             unrecorded: Mutex::default(),
             suppressed: Mutex::default(),
@@ -81,25 +88,27 @@ impl Alerts {
 
     async fn decide(&self, draft: Arc<Draft>) -> Result<RaiseOutcome> {
         let began = Instant::now();
-        // Memory only tells whether a Redis claim is worth making before PostgreSQL is asked.
+        // While PostgreSQL answers, memory and Redis only tell what to ask it first.
         let unknown = draft.slot().filter(|slot| self.memory.lock().find(*slot, began) != Claim::Held);
         let claimed = match unknown {
             Some(slot) => self.shared.windows.try_claim(&slot.redis_key(), draft.id).await.ok(),
             None => None,
         };
         let holding = if claimed.is_some() { Holding::UnlessForgotten } else { Holding::Always };
+        let mut seems_held = draft.slot().is_some() && (unknown.is_none() || claimed == Some(false));
         loop {
-            match self.record(&draft).await {
-                Ok(Recorded::Accepted) => {
+            match self.ask_postgres(&draft, seems_held).await {
+                Ok(Verdict::Accepted) => {
                     self.hold(draft.slot(), draft.window, Some(holding));
                     return Ok(RaiseOutcome::Accepted { id: draft.id });
                 }
-                Ok(Recorded::Held { by, rest }) => {
+                Ok(Verdict::Held { by, rest }) => {
                     self.hold(unknown, rest, (claimed == Some(true)).then_some(holding));
                     self.count(by, 1);
                     return Ok(RaiseOutcome::Duplicate);
                 }
-                Ok(Recorded::Raced) | Err(StoreError::Contended) => {}
+                Ok(Verdict::Open) => seems_held = !seems_held,
+                Err(StoreError::Contended) => {}
                 Err(StoreError::Overloaded) => return Err(Error::overloaded()),
                 Err(_) => match Box::pin(self.claim_without_postgres(&draft)).await {
                     Claim::Won => return Box::pin(self.deliver_directly(draft)).await,
@@ -116,12 +125,16 @@ impl Alerts {
         }
     }
 
-    async fn record(&self, draft: &Arc<Draft>) -> Stored<Recorded> {
+    async fn ask_postgres(&self, draft: &Arc<Draft>, seems_held: bool) -> Stored<Verdict> {
         let postgres = self.shared.db.availability();
         if postgres.is_silent() {
             return Err(StoreError::NotSent(String::new()));
         }
-        timeout(STORE_LIMIT, self.records.call(draft.clone())).await.unwrap_or_else(|_| Err(postgres.timed_out()))
+        let verdict = match seems_held {
+            true => timeout(STORE_LIMIT, self.lookups.call(draft.clone())).await,
+            false => timeout(STORE_LIMIT, self.records.call(draft.clone())).await,
+        };
+        verdict.unwrap_or_else(|_| Err(postgres.timed_out()))
     }
 
     async fn claim_without_postgres(&self, draft: &Draft) -> Claim {

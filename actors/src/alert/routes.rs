@@ -25,9 +25,8 @@ pub(crate) struct Route {
     pub name: Name,
     /// The mildest severity that it takes.
     pub floor: Severity,
-    pub room: Arc<Semaphore>,
     pub wake: Notify,
-    /// Apart from `room`, which can fill up with deliveries that wait for PostgreSQL.
+    /// Apart from the lane's room, which can fill up with deliveries that wait for PostgreSQL.
     direct_room: Semaphore,
     sink: Arc<dyn Sink>,
 }
@@ -45,7 +44,6 @@ impl Routes {
             Arc::new(Route {
                 name,
                 floor,
-                room: Arc::new(Semaphore::new(sink.concurrency().max(1))),
                 direct_room: Semaphore::new(sink.concurrency().max(1)),
                 wake: Notify::new(),
                 sink,
@@ -87,6 +85,14 @@ impl Shared {
 }
 
 impl Route {
+    pub(super) fn concurrency(&self) -> usize {
+        self.sink.concurrency().max(1)
+    }
+
+    pub(super) fn takes(&self, draft: &Draft) -> bool {
+        draft.severity <= self.floor
+    }
+
     /// One attempt. Nothing is sent after `deadline`, when another replica may take over.
     pub(super) async fn deliver(
         &self,

@@ -67,7 +67,7 @@ impl Notification {
         format!("[{tag}] {}{colon}{}", self.name, self.subject)
     }
 
-    pub(super) fn of(draft: &Draft) -> Self {
+    pub(super) fn of(draft: &Draft, raised_at: Timestamp) -> Self {
         Self {
             id: Uuid::nil(),
             alert_id: draft.id,
@@ -78,7 +78,7 @@ impl Notification {
             severity: draft.severity,
             message: draft.message.clone(),
             labels: Some(draft.labels.clone()).filter(|labels| !labels.is_empty()),
-            raised_at: Timestamp::now(),
+            raised_at,
         }
     }
 }
@@ -118,7 +118,7 @@ request!(TestSink => SinkAnswer, |self, core| {
     })?;
     let message = Some("This is a test of the sink. Nothing is wrong.".into());
     let raise = Raise { severity: Severity::P3, message, ..Raise::new(AlertName::trusted("soloist_test".into())) };
-    let notification = Notification::of(&Draft::checked(raise, &shared.settings.alerts, &shared.mask));
+    let notification = Notification::of(&Draft::checked(raise, &shared.settings.alerts, &shared.mask), Timestamp::now());
     let result = route.clone().deliver_now(shared.clone(), notification.into()).await;
     Ok(SinkAnswer { delivered: result.is_ok(), answer: shared.mask.note(&result.unwrap_or_else(|error| error.to_string())) })
 });

@@ -2,9 +2,11 @@
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use reqwest::header::CONTENT_TYPE;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
+use sha2::Sha256;
 use soloist_actors::{Notification, Sink, SinkError};
-use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHOOK_TIMESTAMP};
 
 use super::Endpoint;
 use crate::config::{Address, Secret};
@@ -14,13 +16,14 @@ const MAX_MESSAGE: usize = 32 * 1024;
 
 pub struct Webhook {
     endpoint: Endpoint,
-    signer: Option<standardwebhooks::Webhook>,
+    signer: Option<Hmac<Sha256>>,
 }
 
 impl Webhook {
     pub fn new(address: Address, secret: Option<&Secret>) -> Result<Self> {
         let signer = |secret: &Secret| {
-            standardwebhooks::Webhook::new(secret.expose()).ok().filter(|_| secret.expose().len() >= 32).ok_or_else(|| {
+            let key = BASE64_STANDARD.decode(secret.expose().strip_prefix("whsec_").unwrap_or(secret.expose())).ok();
+            key.filter(|key| key.len() >= 24).and_then(|key| Hmac::new_from_slice(&key).ok()).ok_or_else(|| {
                 anyhow!("secret must be whsec_ and the base64 of 24 or more bytes. `echo whsec_$(openssl rand -base64 32)` makes one.")
             })
         };
@@ -31,28 +34,25 @@ impl Webhook {
 #[async_trait]
 impl Sink for Webhook {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
-        let permanent = |error: &dyn std::error::Error| SinkError::Permanent(error.to_string());
         let shown = Notification {
             message: soloist_actors::shorten(&notification.message, MAX_MESSAGE),
             ..notification.clone()
         };
-        let body = serde_json::to_vec(&shown).map_err(|error| permanent(&error))?;
+        let body = serde_json::to_vec(&shown).map_err(|error| SinkError::Permanent(error.to_string()))?;
         let (id, now) = (notification.id.to_string(), jiff::Timestamp::now().as_second());
-        let signature = self
-            .signer
-            .as_ref()
-            .map(|signer| signer.sign(&id, now, &body))
-            .transpose()
-            .map_err(|error| permanent(&error))?;
+        let signature = self.signer.clone().map(|mac| {
+            let signed = mac.chain_update(format!("{id}.{now}.")).chain_update(&body).finalize();
+            format!("v1,{}", BASE64_STANDARD.encode(signed.into_bytes()))
+        });
         self.endpoint
             .post(|mut request| {
                 if let Some(signature) = signature {
-                    request = request.header(HEADER_WEBHOOK_SIGNATURE, signature);
+                    request = request.header(const { HeaderName::from_static("webhook-signature") }, signature);
                 }
                 request
-                    .header(HEADER_WEBHOOK_ID, id)
-                    .header(HEADER_WEBHOOK_TIMESTAMP, now)
-                    .header(CONTENT_TYPE, "application/json")
+                    .header(const { HeaderName::from_static("webhook-id") }, id)
+                    .header(const { HeaderName::from_static("webhook-timestamp") }, now)
+                    .header(CONTENT_TYPE, const { HeaderValue::from_static("application/json") })
                     .body(body)
             })
             .await

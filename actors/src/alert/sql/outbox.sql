@@ -1,9 +1,14 @@
+CREATE FUNCTION is_paused_vX(p_sink text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM sink_pauses WHERE sink = p_sink AND until > now());
+END $$;
+
 -- Takes a sink's due deliveries for p_seconds, gravest first. Those of one name and subject go in
 -- turn, except that a P0 waits only for an earlier resolve.
 CREATE FUNCTION take_deliveries_vX(p_sink text, p_token uuid, p_seconds float8, p_most bigint)
 RETURNS SETOF json LANGUAGE plpgsql AS $$
 BEGIN
-    IF EXISTS (SELECT FROM sink_pauses WHERE sink = p_sink AND until > now()) THEN
+    IF is_paused_vX(p_sink) THEN
         RETURN;
     END IF;
     RETURN QUERY

@@ -1,11 +1,28 @@
--- Opens each alert's window and queues its deliveries, unless the window is held. For each alert,
--- in order, gives the alert that held its window, and the seconds left. An alert that is neither
--- held nor accepted lost a race just now, and is sent again.
+-- For each alert, in order, the alert that holds its window and the seconds left. It takes no lock.
+-- A firing that began later than any on record gets nulls, since record_alerts must note it.
+CREATE FUNCTION find_windows_vX(p_keys uuid[], p_severities smallint[], p_starts timestamptz[], OUT holders uuid[], OUT remaining float8[])
+STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT array_agg(i.holder), array_agg(i.rest) INTO holders, remaining
+    FROM (SELECT unnest(p_keys) AS key, unnest(p_severities) AS severity, unnest(p_starts) AS start) r
+    LEFT JOIN LATERAL (
+        SELECT held_by[r.severity] AS holder, date_part('epoch', until[r.severity] - now()) AS rest
+        FROM incidents WHERE key = r.key AND until[r.severity] > now() AND (r.start IS NULL OR r.start <= source_start)
+        LIMIT 1) i ON true;
+END $$;
+
+-- Opens each alert's window and queues its deliveries, unless the window is held. For the sinks in
+-- p_ready the caller has room, and takes those deliveries that nothing stands before. They come
+-- back as `taken`, with their sinks and turns.
 CREATE FUNCTION record_alerts_vX(
     p_ids uuid[], p_keys uuid[], p_severities smallint[], p_seconds float8[], p_starts timestamptz[],
     p_names text[], p_subjects text[], p_messages text[], p_labels text[], p_sinks text[], p_floors smallint[],
-    OUT holders uuid[], OUT remaining float8[], OUT accepted uuid[]
+    p_ready text[], p_token uuid, p_taken_for float8,
+    OUT accepted uuid[], OUT at timestamptz, OUT taken uuid[], OUT sinks text[], OUT turns bigint[]
 ) LANGUAGE plpgsql AS $$
+DECLARE
+    v_keys uuid[];
+    v_severities smallint[];
 BEGIN
     -- A firing that began later is noted first, even if it is a duplicate, so that no older resolve closes it.
     IF array_remove(p_starts, NULL) <> '{}' THEN
@@ -14,24 +31,11 @@ BEGIN
         WHERE i.key = r.key AND r.start > coalesce(i.source_start, '-infinity');
     END IF;
 
-    -- A duplicate takes no lock and writes nothing.
-    SELECT array_agg(i.holder), array_agg(i.rest) INTO holders, remaining
-    FROM (SELECT unnest(p_keys) AS key, unnest(p_severities) AS severity) r
-    LEFT JOIN LATERAL (
-        SELECT held_by[r.severity] AS holder, date_part('epoch', until[r.severity] - now()) AS rest
-        FROM incidents WHERE key = r.key AND until[r.severity] > now() LIMIT 1) i ON true;
-    accepted := '{}';
-    IF array_position(holders, NULL) IS NULL THEN
-        RETURN;
-    END IF;
-
     WITH asked AS (
         SELECT *, CASE WHEN severity > 0 THEN now() + make_interval(secs => seconds) END AS until
         FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_severities) AS severity,
             unnest(p_seconds) AS seconds, unnest(p_starts) AS start, unnest(p_names) AS name,
-            unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels,
-            unnest(holders) AS holder) r
-        WHERE holder IS NULL
+            unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels) r
     ), won AS (
         -- The claim. P0 has no window, so it always wins.
         INSERT INTO incidents AS i (key, raised_at, source_start, worst, until, held_by)
@@ -50,12 +54,23 @@ BEGIN
         SELECT id, key, now(), until, severity, 'firing', name, subject, message, labels::jsonb FROM asked
         WHERE id IN (SELECT unnest(held_by) FROM won) OR severity = 0
         RETURNING id, key, severity
-    ), queued AS (
-        INSERT INTO outbox (key, alert, severity, resolves, sink)
-        SELECT a.key, a.id, a.severity, false, s.sink
-        FROM raised a, (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s WHERE a.severity <= s.floor
     )
-    SELECT ARRAY(SELECT id FROM raised) INTO accepted;
+    SELECT coalesce(array_agg(id), '{}'), array_agg(key), array_agg(severity), now() INTO accepted, v_keys, v_severities, at FROM raised;
+
+    -- This has a new snapshot, and so sees a resolve that was committed while the claim waited for its lock.
+    WITH queued AS (
+        INSERT INTO outbox (key, alert, severity, resolves, sink, token, taken_until, attempts)
+        SELECT key, id, severity, false, sink, CASE WHEN goes THEN p_token END,
+            CASE WHEN goes THEN now() + make_interval(secs => p_taken_for) ELSE '-infinity' END, goes::int
+        FROM (SELECT a.*, s.sink, s.ready AND (SELECT true FROM outbox WHERE key = a.key AND sink = s.sink || '' LIMIT 1) IS NULL AS goes
+              FROM (SELECT sink, floor, sink = ANY (p_ready) AND NOT is_paused_vX(sink) AS ready
+                    FROM (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s OFFSET 0) s,
+                  (SELECT unnest(accepted) AS id, unnest(v_keys) AS key, unnest(v_severities) AS severity) a
+              WHERE a.severity <= s.floor OFFSET 0) d
+        RETURNING alert, sink, turn, token
+    )
+    SELECT coalesce(array_agg(alert), '{}'), coalesce(array_agg(sink), '{}'), coalesce(array_agg(turn), '{}')
+    INTO taken, sinks, turns FROM queued WHERE token IS NOT NULL;
 END $$;
 
 -- Records one alert that comes as JSON, with its own list of sinks.
@@ -65,7 +80,7 @@ BEGIN
         FROM jsonb_to_record(p) n (id uuid, key uuid, severity smallint, seconds float8, start timestamptz, name text,
                                    subject text, message text, labels text, sinks text[], floors smallint[]),
             record_alerts_vX(ARRAY[n.id], ARRAY[n.key], ARRAY[n.severity], ARRAY[n.seconds], ARRAY[n.start], ARRAY[n.name],
-                             ARRAY[n.subject], ARRAY[n.message], ARRAY[n.labels], n.sinks, n.floors));
+                             ARRAY[n.subject], ARRAY[n.message], ARRAY[n.labels], n.sinks, n.floors, '{}', NULL, NULL));
 END $$;
 
 -- Records those of the notices that are about something that did happen.
