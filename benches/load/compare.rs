@@ -13,6 +13,7 @@ pub struct Figures {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Contestant {
     Soloist,
+    EmptyRoute,
     OneClaimAStatement,
     ThirtyTwoClaimsAStatement,
     RestateOnePartition,
@@ -29,9 +30,10 @@ fn contestants(load: Load) -> Vec<Contestant> {
         Load::Accept => {
             (&[OneClaimAStatement, ThirtyTwoClaimsAStatement], &[RestateOnePartition, EtcdGrpc, EtcdHttp, PgBoss])
         }
-        Load::Storm => (&[OneClaimAStatement], &[RestateOnePartition, RestateDefault, EtcdGrpc]),
+        Load::Storm => (&[EmptyRoute, OneClaimAStatement], &[RestateOnePartition, RestateDefault, EtcdGrpc]),
         Load::Cycle => (&[], &[RestateOnePartition, PgBoss]),
-        Load::Duplicates | Load::Delivered => (&[], &[Alertmanager]),
+        Load::Duplicates => (&[EmptyRoute], &[Alertmanager]),
+        Load::Delivered => (&[], &[Alertmanager]),
         Load::Single => (&[OneClaimAStatement], &[EtcdHttp, EtcdGrpc]),
     };
     let baselines = if setting("BENCH_BASELINES", 1) == 1 { baselines } else { &[] };
@@ -41,6 +43,7 @@ fn contestants(load: Load) -> Vec<Contestant> {
 async fn measure(contestant: Contestant, load: Load) -> Figures {
     match contestant {
         Contestant::Soloist => site::run(load).await,
+        Contestant::EmptyRoute => Figures { value: site::empty_route(load).await, ..Figures::default() },
         Contestant::OneClaimAStatement if load == Load::Single => {
             Figures { value: 1000.0 / baseline::run(1, 1).await, ..Figures::default() }
         }

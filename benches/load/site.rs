@@ -132,3 +132,11 @@ pub async fn run(load: Load) -> Figures {
     let value = site.measure(load, &[&replica], crate::length()).await;
     Figures { value, memory: Some((idle, resident(process))), postgres_memory: Some(site.postgres_memory()) }
 }
+
+/// The limit that HTTP alone sets: a route that asks no actor and no store.
+pub async fn empty_route(load: Load) -> f64 {
+    let site = Site::start("").await;
+    let replica = site.replica_for(load).await;
+    let traffic = Traffic::new(200, "", || request("GET", "/healthz", ""));
+    traffic.drive(&[replica.address], load.connections(), crate::length()).await.rate()
+}
