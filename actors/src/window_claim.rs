@@ -107,10 +107,8 @@ impl WindowClaims {
         }
     }
 
-    pub async fn forget(&self, keys: &[String]) {
-        let _ = self
-            .hurried(|| redis::cmd("DEL").arg(keys.iter().map(|key| self.key(key)).collect::<Vec<_>>()).take())
-            .await;
+    pub async fn forget(&self, keys: impl Iterator<Item = String>) {
+        let _ = self.hurried(|| redis::cmd("DEL").arg(keys.map(|key| self.key(&key)).collect::<Vec<_>>()).take()).await;
     }
 
     /// Finds out whether Redis takes writes, also while it is being skipped.
@@ -130,7 +128,7 @@ impl WindowClaims {
     }
 
     fn key(&self, key: &str) -> String {
-        format!("{}:{key}", self.prefix)
+        [&self.prefix, ":", key].concat()
     }
 
     fn set(&self, key: &str, value: &[u8], expiry: Duration) -> Cmd {

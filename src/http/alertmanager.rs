@@ -1,6 +1,6 @@
 //! Alertmanager's API for senders, so that Prometheus and amtool work unchanged.
 
-use std::collections::BTreeMap;
+use std::{collections::HashMap, fmt::Write, hash::BuildHasher};
 
 use actix_web::{
     HttpRequest, HttpResponse, post,
@@ -101,12 +101,17 @@ fn label_sets(json: &[u8]) -> Result<Vec<Vec<Result<Entry, Error>>>, Problem> {
         let detail = format!("The body has more than {MAX_ALERTS} alerts. Send them in several requests.");
         return Err(Problem::new(Code::TooLarge, detail));
     }
-    let (now, mut sets) = (Timestamp::now(), BTreeMap::<Labels, Vec<_>>::new());
+    let (now, mut sets, mut places) = (Timestamp::now(), Vec::new(), HashMap::new());
     for mut alert in body::parse::<Vec<PostableAlert>>(json)? {
         alert.labels.get_or_insert_default().retain(|_, value| !value.is_empty());
-        sets.entry(alert.labels.clone().unwrap_or_default()).or_default().push(alert.into_entry(now));
+        // Two sets with one hash merely take turns.
+        let place = *places.entry(places.hasher().hash_one(&alert.labels)).or_insert(sets.len());
+        match sets.get_mut(place) {
+            Some(set) => Vec::push(set, alert.into_entry(now)),
+            None => sets.push(vec![alert.into_entry(now)]),
+        }
     }
-    Ok(sets.into_values().collect())
+    Ok(sets)
 }
 
 async fn apply(entry: Result<Entry, Error>, soloist: &Soloist) -> Result<(), Error> {
@@ -141,8 +146,10 @@ impl PostableAlert {
         let rest = labels
             .iter()
             .filter(|(label, value)| (label.as_str(), value.as_str()) != ("alertname", raise.name.as_str()));
-        let mut subject =
-            rest.map(|(label, value)| format!("{}={value:?}", label.escape_debug())).collect::<Vec<_>>().join(", ");
+        let mut subject = String::with_capacity(256);
+        for (label, value) in rest {
+            let _ = write!(subject, "{}{}={value:?}", if subject.is_empty() { "" } else { ", " }, label.escape_debug());
+        }
         if subject.len() > MAX_SUBJECT {
             subject = format!("{} {}", shorten(&subject, MAX_SUBJECT), hex::encode(Sha256::digest(&subject)));
         }

@@ -75,6 +75,31 @@ async fn a_resolve_never_overtakes_its_alert() {
 }
 
 #[actix::test]
+async fn an_alert_that_waited_for_a_resolves_lock_does_not_overtake_it() {
+    let sink = Far::with(|call| Answer::new(if call.json["status"] == "resolved" { 500 } else { 200 }, ""));
+    let world = World::new();
+    let [a, b] = world.replicas(&sink.sink("ops")).await;
+    a.raise("x", "").await.is(202);
+    until("it is delivered", async || world.count("deliveries").await == 1).await;
+    let blocker = world.connect().await;
+    blocker.batch_execute("BEGIN; SELECT FROM incidents FOR UPDATE").await.unwrap();
+    let waiting = format!("pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%{}%'", world.namespace);
+    let wait = async |count| until("they wait", async || world.count(&waiting).await == count).await;
+    let in_turn = async {
+        wait(1).await;
+        tokio::join!(b.post("/v1/alerts", json!({ "name": "x", "severity": "P0" })), async {
+            wait(2).await;
+            blocker.batch_execute("COMMIT").await.unwrap();
+        })
+    };
+    tokio::join!(a.resolve("x", ""), in_turn);
+    until("the resolve is retried", async || sink.calls().len() >= 3).await;
+    sink.answer(|_| Answer::ok());
+    let order: Vec<_> = sink.takes("x", 3).await.iter().map(|alert| text(&alert["status"]).to_owned()).collect();
+    assert_eq!(order, ["firing", "resolved", "firing"]);
+}
+
+#[actix::test]
 async fn p0_goes_first() {
     let (world, sink) = (World::new(), Far::start());
     let a = world.replica(&sink.sink("chat").replace("webhook", "slack")).await;

@@ -112,6 +112,31 @@ async fn an_old_resolve_closes_no_newer_firing_and_valid_alerts_outlive_invalid_
 }
 
 #[actix::test]
+async fn a_flood_of_resolves_on_two_replicas_announces_each_once_and_repeats_write_nothing() {
+    let (world, sink) = (World::new(), Far::start());
+    let [a, b] = world.replicas(&sink.sink("ops")).await;
+    let body = |start: fn(u32) -> u32, end: Option<u32>| {
+        let time = |hour| format!("2020-01-01T{hour:02}:00:00Z");
+        let alert = |n| json!({ "labels": { "alertname": "X", "n": format!("{n}") }, "startsAt": time(start(n)), "endsAt": end.map(time) });
+        json!((0..300).map(alert).collect::<Vec<_>>())
+    };
+    // Every third began after the end that the resolves name.
+    a.post("/api/v2/alerts", body(|n| if n % 3 == 0 { 5 } else { 1 }, None)).await.is(200);
+    let resolve = async || {
+        let posts = [&a, &a, &b, &b].map(|replica| replica.post("/api/v2/alerts", body(|_| 1, Some(2))));
+        futures_util::future::join_all(posts).await.into_iter().for_each(|reply| drop(reply.is(200)));
+    };
+    resolve().await;
+    sink.takes("X", 500).await;
+    world.sql("CREATE TABLE versions AS SELECT key, xmin AS version FROM incidents").await;
+    resolve().await;
+    assert_eq!(world.count("incidents JOIN versions USING (key) WHERE incidents.xmin = version").await, 300);
+    assert_eq!(world.count("alerts WHERE status = 'resolved'").await, 200);
+    assert_eq!(world.count("alerts WHERE window_until > now() AND (labels ->> 'n')::int % 3 = 0").await, 100);
+    assert_eq!(world.count("alerts WHERE window_until > now()").await, 100);
+}
+
+#[actix::test]
 async fn too_many_alerts_or_labels_are_refused() {
     let (world, sink) = (World::new(), Far::start());
     let a = receiver(&world, &sink).await;

@@ -94,7 +94,7 @@ impl Handler<Forget> for AlertActor {
     type Result = ();
 
     fn handle(&mut self, Forget(key): Forget, _: &mut Context<Self>) {
-        self.alerts.forget(key);
+        self.alerts.memory.lock().resolve(key);
     }
 }
 
@@ -105,7 +105,7 @@ impl Periodic for AlertActor {
             tokio::join!(alerts.shared.windows.probe(), alerts.catch_up(), alerts.store_counts());
             let mut resolved = Vec::new();
             for (store, draft) in over {
-                resolved.extend(alerts.resolve(&draft).await.ok().map(|_| store));
+                resolved.extend(alerts.resolves.call(draft).await.ok().map(|_| store));
             }
             resolved
         };

@@ -13,7 +13,10 @@ use serde_json::json;
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use uuid::Uuid;
 
-use super::{Alerts, Notification, RaiseOutcome, SinkError, attempt::backoff, policy::Draft, routes::Route};
+use super::{
+    Alerts, Notification, RaiseOutcome, SinkError, attempt::backoff, policy::Draft, resolve::close_windows,
+    routes::Route,
+};
 use crate::{
     Code, Error, Name, Result,
     availability::{StoreError, Stored},
@@ -148,7 +151,7 @@ impl Alerts {
         let mut notice = routes.json(draft, None);
         notice["seconds"] = json!(draft.window.saturating_sub(age).max(Duration::from_millis(1)).as_secs_f64());
         if db.one("record_delivered", &[&notice, &delivered, &age.as_secs_f64(), &Uuid::now_v7()]).await? {
-            self.close_windows(draft.key).await;
+            close_windows(&self.shared, &self.memory, &[draft.key]).await;
         }
         routes.wake();
         Ok(())

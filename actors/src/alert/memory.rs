@@ -7,6 +7,8 @@ use std::{
     time::Instant,
 };
 
+use uuid::Uuid;
+
 use super::policy::Slot;
 use crate::window_claim::Claim;
 
@@ -35,6 +37,10 @@ impl Memory {
         }
     }
 
+    pub fn resolve(&mut self, key: Uuid) {
+        Slot::all(key).into_iter().for_each(|slot| self.forget(slot));
+    }
+
     pub fn forget(&mut self, slot: Slot) {
         if let Some((until, _)) = self.entries.remove(&slot) {
             self.by_expiry.remove(&(until, slot));
@@ -49,7 +55,7 @@ mod tests {
     use super::*;
 
     fn slot(n: u128) -> Slot {
-        Slot { key: uuid::Uuid::from_u128(n), severity: crate::Severity::P2 }
+        Slot { key: Uuid::from_u128(n), severity: crate::Severity::P2 }
     }
 
     #[test]

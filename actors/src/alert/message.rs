@@ -40,6 +40,12 @@ pub enum Severity {
     P3,
 }
 
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        ["P0", "P1", "P2", "P3"][self as usize]
+    }
+}
+
 impl FromStr for Severity {
     type Err = Error;
 
@@ -64,7 +70,7 @@ impl TryFrom<Option<String>> for Severity {
 
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "P{}", *self as u8)
+        f.write_str(self.as_str())
     }
 }
 
@@ -159,8 +165,5 @@ request!(Resolve => ResolveOutcome, |self, core| {
     let Self { name, subject, message, labels, ended_at } = self;
     let raise = Raise { subject, message, labels, started_at: ended_at, ..Raise::new(name) };
     let draft = Draft::new(raise, &core.shared.settings.alerts, &core.shared.mask)?;
-    // A task of its own, so that Redis is told even if the caller goes away.
-    let alerts = core.alerts.clone();
-    let task = core.shared.threads.actors.runtime.spawn(async move { alerts.resolve(&draft).await });
-    Ok(task.await.map_err(|_| Error::interrupted())??)
+    Ok(core.alerts.resolves.call(draft).await?)
 });

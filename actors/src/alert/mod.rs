@@ -15,6 +15,7 @@ mod outbox;
 mod policy;
 mod raise;
 mod record;
+mod resolve;
 mod routes;
 mod sink;
 

@@ -45,7 +45,7 @@ impl Slot {
     }
 
     pub fn redis_key(self) -> String {
-        format!("alert:{}:{}", self.key.simple(), self.severity)
+        ["alert:", self.key.simple().encode_lower(&mut Uuid::encode_buffer()), ":", self.severity.as_str()].concat()
     }
 }
 
@@ -103,8 +103,13 @@ impl Draft {
         self.message.len() + self.subject.as_str().len() + texts(&self.labels).map(String::len).sum::<usize>()
     }
 
+    /// How many ordinary alerts it counts for in a statement.
+    pub(super) fn weight(&self) -> usize {
+        1 + self.size() / 16_384
+    }
+
     pub(super) fn labels_json(&self) -> Option<String> {
-        (!self.labels.is_empty()).then(|| serde_json::json!(self.labels).to_string())
+        serde_json::to_string(&self.labels).ok().filter(|_| !self.labels.is_empty())
     }
 }
 

@@ -12,19 +12,19 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 use super::{
-    RaiseOutcome, ResolveOutcome,
+    RaiseOutcome,
     attempt::backoff,
     direct::Backlog,
     memory::Memory,
     outbox::Lane,
     policy::{Draft, Slot},
     record::{Lookups, Records, Verdict},
+    resolve::Resolves,
 };
 use crate::{
     Code, Error, Result,
     availability::{StoreError, Stored},
     batch::{Batcher, column},
-    hint::Hint,
     shared::Shared,
     window_claim::{BRIEF, Claim, Holding, STORE_LIMIT},
 };
@@ -40,9 +40,10 @@ pub(crate) struct Alerts {
     pub shared: Arc<Shared>,
     /// Deliveries in flight.
     pub sending: TaskTracker,
-    pub(super) memory: Mutex<Memory>,
+    pub(super) memory: Arc<Mutex<Memory>>,
     pub(super) unrecorded: Mutex<Backlog>,
     pub(super) lanes: Vec<Arc<Lane>>,
+    pub(super) resolves: Batcher<Resolves>,
     records: Batcher<Records>,
     lookups: Batcher<Lookups>,
     /// Duplicates not yet counted in the database, by the alert that held them back.
@@ -53,12 +54,14 @@ impl Alerts {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         let (sending, runtime) = (TaskTracker::new(), &shared.threads.actors.runtime);
         let lanes = column(&shared.routes.all, |route| Lane::new(shared.clone(), route.clone(), sending.clone()));
+        let memory = Arc::<Mutex<Memory>>::default();
         Arc::new(Self {
             records: Batcher::start(Records { db: shared.db.clone(), lanes: lanes.clone() }, runtime),
             lookups: Batcher::start(Lookups(shared.db.clone()), runtime),
             lanes,
             sending,
-            memory: Mutex::default(),
+            resolves: Batcher::start(Resolves { shared: shared.clone(), memory: memory.clone() }, runtime),
+            memory,
             unrecorded: Mutex::default(),
             suppressed: Mutex::default(),
             shared,
@@ -158,28 +161,6 @@ impl Alerts {
         if let Some(holding) = in_redis {
             self.shared.windows.hold(&slot.redis_key(), rest, holding);
         }
-    }
-
-    /// Needs PostgreSQL: a resolve sent past the outbox could overtake its alert.
-    pub(super) async fn resolve(&self, draft: &Draft) -> Stored<ResolveOutcome> {
-        let Shared { db, routes, .. } = &*self.shared;
-        let outcome = db.one("resolve_alert", &[&routes.json(draft, None)]).await?;
-        if outcome != ResolveOutcome::Outdated {
-            routes.wake();
-            self.close_windows(draft.key).await;
-        }
-        Ok(outcome)
-    }
-
-    /// Tells Redis and every replica's memory of a resolve.
-    pub(super) async fn close_windows(&self, key: Uuid) {
-        self.forget(key);
-        self.shared.hints.tell_peers(Hint::Resolved(key));
-        self.shared.windows.forget(&Slot::all(key).map(Slot::redis_key)).await;
-    }
-
-    pub(super) fn forget(&self, key: Uuid) {
-        Slot::all(key).into_iter().for_each(|slot| self.memory.lock().forget(slot));
     }
 
     fn count(&self, holder: Uuid, duplicates: i64) {

@@ -36,7 +36,7 @@ impl Batch for Records {
     type Reply = Verdict;
 
     fn weight(draft: &Arc<Draft>) -> usize {
-        1 + draft.size() / 16_384
+        draft.weight()
     }
 
     async fn run(&self, drafts: &[Arc<Draft>]) -> Stored<Vec<Verdict>> {

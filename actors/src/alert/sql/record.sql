@@ -24,13 +24,6 @@ DECLARE
     v_keys uuid[];
     v_severities smallint[];
 BEGIN
-    -- A firing that began later is noted first, even if it is a duplicate, so that no older resolve closes it.
-    IF array_remove(p_starts, NULL) <> '{}' THEN
-        UPDATE incidents i SET source_start = r.start
-        FROM (SELECT key, max(start) AS start FROM (SELECT unnest(p_keys) AS key, unnest(p_starts) AS start) r GROUP BY key ORDER BY key) r
-        WHERE i.key = r.key AND r.start > coalesce(i.source_start, '-infinity');
-    END IF;
-
     WITH asked AS (
         SELECT *, CASE WHEN severity > 0 THEN now() + make_interval(secs => seconds) END AS until
         FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_severities) AS severity,
@@ -56,6 +49,13 @@ BEGIN
         RETURNING id, key, severity
     )
     SELECT coalesce(array_agg(id), '{}'), array_agg(key), array_agg(severity), now() INTO accepted, v_keys, v_severities, at FROM raised;
+
+    -- A firing that began later is noted even if it is a duplicate, so that no older resolve closes it.
+    IF cardinality(accepted) < cardinality(p_ids) AND array_remove(p_starts, NULL) <> '{}' THEN
+        UPDATE incidents i SET source_start = r.start
+        FROM (SELECT key, max(start) AS start FROM (SELECT unnest(p_keys) AS key, unnest(p_starts) AS start) r GROUP BY key) r
+        WHERE i.key = r.key AND r.start > coalesce(i.source_start, '-infinity');
+    END IF;
 
     -- This has a new snapshot, and so sees a resolve that was committed while the claim waited for its lock.
     WITH queued AS (
@@ -122,7 +122,7 @@ BEGIN
     )
     INSERT INTO deliveries (alert, sink, attempts, finished_at) SELECT v_id, sink, 1, v_raised FROM done;
     IF v_resolved THEN
-        PERFORM resolve_alert_vX(p || jsonb_build_object('id', p_resolve, 'message', '', 'start', NULL));
+        PERFORM resolve_notice_vX(p || jsonb_build_object('id', p_resolve, 'message', ''));
     END IF;
     RETURN to_json(v_resolved);
 END $$;

@@ -1,30 +1,56 @@
--- Closes every window of a name and subject and announces it once, to the sinks that were told.
--- The notice's `start` is when the sender says that the trouble ended.
-CREATE FUNCTION resolve_alert_vX(p jsonb) RETURNS json LANGUAGE plpgsql AS $$
+-- Closes every window of each name and subject and announces it once, to the sinks that were told.
+-- p_ends is when the senders say that the trouble ended. A resolve in neither result had nothing to close.
+CREATE FUNCTION resolve_alerts_vX(
+    p_ids uuid[], p_keys uuid[], p_ends timestamptz[], p_names text[], p_subjects text[], p_messages text[],
+    p_labels text[], p_sinks text[], p_floors smallint[], OUT resolved uuid[], OUT outdated uuid[]
+) LANGUAGE plpgsql AS $$
 DECLARE
-    n record;
-    v_before incidents;
+    -- Prometheus repeats each resolve for a quarter of an hour. A repeat takes no lock and writes nothing.
+    v_keys uuid[] := ARRAY(
+        SELECT key FROM (SELECT unnest(p_keys) AS key, unnest(p_ends) AS ended) r
+        WHERE (SELECT worst IS NULL AND source_end >= r.ended FROM incidents WHERE key = r.key) IS NOT TRUE);
 BEGIN
-    SELECT * INTO n FROM jsonb_to_record(p) r (id uuid, key uuid, start timestamptz, name text, subject text,
-                                               message text, labels text, sinks text[], floors smallint[]);
-    -- A resolve with nothing to close is noted too: its alert may have gone out without PostgreSQL.
-    INSERT INTO incidents (key, resolved_at) VALUES (n.key, now()) ON CONFLICT DO NOTHING;
-    SELECT * INTO v_before FROM incidents WHERE key = n.key FOR UPDATE;
-    IF v_before.source_start > n.start THEN
-        RETURN to_json('outdated'::text);
+    resolved := '{}';
+    outdated := '{}';
+    IF v_keys = '{}' THEN
+        RETURN;
     END IF;
-    UPDATE incidents SET worst = NULL, until = NULL, held_by = NULL, resolved_at = now(),
-        source_end = greatest(source_end, coalesce(n.start, now())),
-        resolved_by = CASE WHEN worst IS NULL THEN resolved_by ELSE n.id END
-    WHERE key = n.key;
-    IF v_before.worst IS NULL THEN
-        RETURN to_json('not_firing'::text);
-    END IF;
-    UPDATE alerts SET window_until = least(window_until, now()) WHERE id = ANY (v_before.held_by) AND severity > 0;
-    INSERT INTO alerts (id, key, raised_at, severity, status, name, subject, message, labels)
-    VALUES (n.id, n.key, now(), v_before.worst, 'resolved', n.name, n.subject, n.message, n.labels::jsonb);
-    INSERT INTO outbox (key, alert, severity, resolves, sink)
-    SELECT n.key, n.id, v_before.worst, true, s.sink FROM unnest(n.sinks, n.floors) s (sink, floor)
-    WHERE v_before.worst <= s.floor;
-    RETURN to_json('resolved'::text);
+    -- Locks them in order. A resolve with nothing to close is noted too: its alert may have gone out without PostgreSQL.
+    INSERT INTO incidents (key) SELECT DISTINCT unnest(v_keys) ORDER BY 1 ON CONFLICT (key) DO UPDATE SET worst = NULL WHERE false;
+
+    WITH asked AS (
+        SELECT r.*, i.worst, i.held_by, (i.source_start > r.ended) IS TRUE AS is_outdated
+        FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_ends) AS ended, unnest(p_names) AS name,
+                unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels) r,
+            LATERAL (SELECT worst, held_by, source_start FROM incidents WHERE key = r.key LIMIT 1) i
+        WHERE r.key = ANY (v_keys)
+    ), latest AS (
+        SELECT DISTINCT ON (key) * FROM asked WHERE NOT is_outdated ORDER BY key, ended DESC NULLS FIRST
+    ), closed AS (
+        UPDATE incidents i SET worst = NULL, until = NULL, held_by = NULL, resolved_at = now(),
+            source_end = greatest(source_end, coalesce(r.ended, now())),
+            resolved_by = CASE WHEN r.worst IS NULL THEN resolved_by ELSE r.id END
+        FROM latest r WHERE i.key = r.key
+    ), cut AS (
+        UPDATE alerts SET window_until = least(window_until, now())
+        WHERE id = ANY (ARRAY(SELECT unnest(held_by) FROM latest)) AND severity > 0
+    ), announced AS (
+        INSERT INTO alerts (id, key, raised_at, severity, status, name, subject, message, labels)
+        SELECT id, key, now(), worst, 'resolved', name, subject, message, labels::jsonb FROM latest WHERE worst IS NOT NULL
+        RETURNING id, key, severity
+    ), queued AS (
+        INSERT INTO outbox (key, alert, severity, resolves, sink)
+        SELECT a.key, a.id, a.severity, true, s.sink
+        FROM announced a, (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s WHERE a.severity <= s.floor
+    )
+    SELECT ARRAY(SELECT id FROM announced), ARRAY(SELECT id FROM asked WHERE is_outdated) INTO resolved, outdated;
+END $$;
+
+-- Resolves one alert that comes as JSON, with its own list of sinks.
+CREATE FUNCTION resolve_notice_vX(p jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM jsonb_to_record(p) n (id uuid, key uuid, name text, subject text, message text, labels text,
+                                       sinks text[], floors smallint[]),
+        resolve_alerts_vX(ARRAY[n.id], ARRAY[n.key], '{NULL}', ARRAY[n.name], ARRAY[n.subject], ARRAY[n.message],
+                          ARRAY[n.labels], n.sinks, n.floors);
 END $$;

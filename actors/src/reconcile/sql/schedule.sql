@@ -108,7 +108,7 @@ BEGIN
         moved_at = CASE WHEN v_good THEN now() ELSE moved_at END
     WHERE name = p_job;
     IF v_good AND j.troubled THEN
-        PERFORM resolve_alert_vX(p_notice);
+        PERFORM resolve_notice_vX(p_notice);
     ELSIF NOT v_good AND NOT j.troubled AND j.failures + 1 >= 3 THEN
         PERFORM record_notice_vX(p_notice);
     END IF;
