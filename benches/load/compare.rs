@@ -21,19 +21,21 @@ enum Contestant {
     EtcdGrpc,
     EtcdHttp,
     PgBoss,
+    Temporal,
     Alertmanager,
 }
 
 fn contestants(load: Load) -> Vec<Contestant> {
     use Contestant::*;
     let (baselines, peers): (&[_], &[_]) = match load {
-        Load::Accept => {
-            (&[OneClaimAStatement, ThirtyTwoClaimsAStatement], &[RestateOnePartition, EtcdGrpc, EtcdHttp, PgBoss])
-        }
-        Load::Storm => (&[EmptyRoute, OneClaimAStatement], &[RestateOnePartition, RestateDefault, EtcdGrpc]),
+        Load::Accept => (
+            &[OneClaimAStatement, ThirtyTwoClaimsAStatement],
+            &[RestateOnePartition, EtcdGrpc, EtcdHttp, PgBoss, Temporal],
+        ),
+        Load::Storm => (&[EmptyRoute, OneClaimAStatement], &[RestateOnePartition, RestateDefault, EtcdGrpc, Temporal]),
         Load::Cycle => (&[], &[RestateOnePartition, PgBoss]),
         Load::Duplicates => (&[EmptyRoute], &[Alertmanager]),
-        Load::Delivered => (&[], &[Alertmanager]),
+        Load::Delivered | Load::Firings | Load::Repeats | Load::Resolves => (&[], &[Alertmanager]),
         Load::Single => (&[OneClaimAStatement], &[EtcdHttp, EtcdGrpc]),
     };
     let baselines = if setting("BENCH_BASELINES", 1) == 1 { baselines } else { &[] };
@@ -54,6 +56,7 @@ async fn measure(contestant: Contestant, load: Load) -> Figures {
         Contestant::EtcdGrpc => peers::etcd(load, true).await,
         Contestant::EtcdHttp => peers::etcd(load, false).await,
         Contestant::PgBoss => peers::pg_boss(load).await,
+        Contestant::Temporal => peers::temporal(load).await,
         Contestant::Alertmanager => peers::alertmanager(load).await,
     }
 }

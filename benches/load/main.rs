@@ -7,6 +7,7 @@ mod etcd_grpc;
 mod handle;
 mod latencies;
 mod peers;
+mod prometheus;
 mod receiver;
 mod scale;
 mod site;
@@ -33,17 +34,37 @@ enum Load {
     Delivered,
     /// Accept, on one connection.
     Single,
+    /// Prometheus's new alerts, counted at the receiver.
+    Firings,
+    /// Prometheus's repeats of firing alerts.
+    Repeats,
+    /// Prometheus's repeats of resolved alerts.
+    Resolves,
 }
 
 impl Load {
-    const ALL: [Self; 6] = [Self::Accept, Self::Storm, Self::Cycle, Self::Duplicates, Self::Delivered, Self::Single];
+    const ALL: [Self; 9] = [
+        Self::Accept,
+        Self::Storm,
+        Self::Cycle,
+        Self::Duplicates,
+        Self::Delivered,
+        Self::Single,
+        Self::Firings,
+        Self::Repeats,
+        Self::Resolves,
+    ];
 
     fn name(self) -> String {
         format!("{self:?}").to_lowercase()
     }
 
     fn connections(self) -> usize {
-        if self == Self::Single { 1 } else { 64 }
+        match self {
+            Self::Single => 1,
+            Self::Firings | Self::Repeats | Self::Resolves => 4,
+            _ => 64,
+        }
     }
 }
 

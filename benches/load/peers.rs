@@ -8,7 +8,7 @@ use crate::{
     Load,
     client::{Sample, Traffic, new_key, request},
     compare::Figures,
-    etcd_grpc, length,
+    etcd_grpc, length, prometheus,
     receiver::Receiver,
     site::resident,
     support::*,
@@ -111,6 +111,29 @@ pub async fn pg_boss(load: Load) -> Figures {
     figures
 }
 
+/// Its development server, on SQLite. That is not how it runs in production.
+pub async fn temporal(load: Load) -> Figures {
+    // Its parts look for each other on this address.
+    let [grpc, address] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], own_address().port())));
+    let folder = tempfile::tempdir().unwrap();
+    let options = format!(
+        "server start-dev --headless --log-level error --db-filename data --ip {} --port {} --http-port {}",
+        address.ip(),
+        grpc.port(),
+        address.port()
+    );
+    let mut command = Command::new(installed("temporal/bin/temporal"));
+    let server = Process::listening(command.args(options.split(' ')).current_dir(&folder), address).await;
+    let (path, body) =
+        ("/api/v1/namespaces/default/workflows", r#"{"workflowType":{"name":"hold"},"taskQueue":{"name":"none"}}"#);
+    succeeds(|| http_client().post(format!("http://{address}{path}/held")).body(body)).await;
+    let traffic = match load {
+        Load::Storm => Traffic::new(409, "already running", move || request("POST", &format!("{path}/held"), body)),
+        _ => Traffic::new(200, "runId", move || request("POST", &format!("{path}/{}", new_key()), body)),
+    };
+    figures(load, &server, traffic.drive(&[address], load.connections(), length())).await
+}
+
 pub async fn alertmanager(load: Load) -> Figures {
     let (folder, address, receiver) = (tempfile::tempdir().unwrap(), own_address(), Receiver::start());
     let config = json!({
@@ -126,6 +149,10 @@ pub async fn alertmanager(load: Load) -> Figures {
         address,
     )
     .await;
+    if matches!(load, Load::Firings | Load::Repeats | Load::Resolves) {
+        let (idle, value) = (resident(&server), prometheus::rate(load, &[address], &receiver).await);
+        return Figures { value, memory: Some((idle, resident(&server))), postgres_memory: None };
+    }
     let alert = |key: String| {
         request("POST", "/api/v2/alerts", &format!(r#"[{{"labels":{{"alertname":"low_credits","key":"{key}"}}}}]"#))
     };

@@ -6,6 +6,7 @@ use crate::{
     Load,
     client::{Traffic, new_key, request},
     compare::Figures,
+    prometheus,
     receiver::Receiver,
     support::*,
 };
@@ -112,6 +113,9 @@ impl Site {
                 Traffic::new(200, "duplicate", move || raise(&format!("{held}-{}", fastrand::u32(..1000))))
             }
             Load::Delivered => Traffic::new(202, "accepted", || raise(&new_key())),
+            Load::Firings | Load::Repeats | Load::Resolves => {
+                return prometheus::rate(load, &servers, &self.receiver).await;
+            }
         };
         let done = async || if load == Load::Cycle { finishes(replicas).await } else { self.receiver.alerts() };
         let (before, began) = (done().await, std::time::Instant::now());
