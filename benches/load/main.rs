@@ -6,6 +6,7 @@ mod compare;
 mod etcd_grpc;
 mod handle;
 mod latencies;
+mod others;
 mod peers;
 mod prometheus;
 mod receiver;
@@ -98,6 +99,9 @@ async fn main() {
     let wanted = |name: &str| asked.is_empty() || named(name);
     for load in Load::ALL.into_iter().filter(|load| wanted(&load.name()) || named("rates")) {
         compare::run(load).await;
+    }
+    if wanted("others") {
+        others::run().await;
     }
     if wanted("handle") {
         handle::rates().await;
