@@ -159,6 +159,7 @@ mod tests {
     impl Batch for Doubler {
         type Item = u32;
         type Reply = u32;
+        const CROWD: usize = 8;
         async fn run(&self, items: &[u32]) -> Stored<Vec<u32>> {
             self.0.lock().push(items.len());
             if items.contains(&13) {
@@ -177,5 +178,25 @@ mod tests {
             assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
         }
         assert_eq!(sizes.lock()[0], 40);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_call_right_after_a_crowd_waits_for_company() {
+        let sizes = Arc::new(parking_lot::Mutex::new(Vec::new()));
+        let (batcher, began) = (Batcher::start(Doubler(sizes.clone()), &Handle::current()), Instant::now());
+        for item in 0..2 {
+            batcher.call(item).await.unwrap();
+        }
+        join_all((0..3).map(|item| batcher.call(item))).await;
+        assert_eq!(began.elapsed(), Duration::ZERO);
+        let straggler = async {
+            yield_now().await;
+            batcher.call(1).await
+        };
+        let _ = tokio::join!(batcher.call(0), straggler);
+        assert_eq!(began.elapsed(), CROWD_WAIT);
+        tokio::time::sleep(CROWD_WAIT).await;
+        batcher.call(0).await.unwrap();
+        assert_eq!((began.elapsed(), &*sizes.lock()), (CROWD_WAIT * 2, &vec![1, 1, 3, 2, 1]));
     }
 }

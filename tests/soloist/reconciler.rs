@@ -161,6 +161,22 @@ async fn workspaces_are_kept_through_the_cli() {
 }
 
 #[actix::test]
+async fn simultaneous_writes_of_workspaces_each_get_their_own_answer() {
+    let world = World::new();
+    let replicas = world.replicas::<2>("").await;
+    let put = async |n: usize| {
+        let (id, sandbox) = (format!("{}{}", ["w", "W"][n % 2], n % 7), format!("s{n}"));
+        let body = json!({ "sandbox_id": sandbox, "state": "running" });
+        let reply = replicas[n % 3 % 2].put(&format!("/v1/workspaces/{id}"), body).await.is(200);
+        assert_eq!([text(&reply["id"]), text(&reply["sandbox_id"])], [&id, &sandbox]);
+        reply
+    };
+    let replies = futures_util::future::join_all((0..200).map(put)).await;
+    let stored = replicas[0].list("/v1/workspaces").await;
+    assert!(stored.len() == 14 && stored.iter().all(|workspace| replies.contains(workspace)), "{stored:?}");
+}
+
+#[actix::test]
 async fn containers_that_are_paused_or_removed_are_mended() {
     let world = World::new();
     let podman = containers::Podman::start(&world);

@@ -7,8 +7,10 @@ use utoipa::ToSchema;
 use super::{AppId, AppPattern, Deployment, Slug};
 use crate::{
     Code, Error, Page, Paging, Reason,
-    batch::column,
+    availability::Stored,
+    batch::{Batch, column},
     hint::Hint,
+    postgres::Db,
     request::request,
     text::{line, prose},
 };
@@ -52,8 +54,20 @@ pub(super) fn frozen_app(app: &AppId, hold: &Hold) -> Error {
 pub struct GetApp(pub AppId);
 
 request!(GetApp => App, |self, core| {
-    core.shared.db.first("get_apps", &[&vec![self.0.as_str()]]).await?.ok_or_else(|| unknown_app(&self.0))
+    core.publishers.reads.call(self.0.clone()).await?.ok_or_else(|| unknown_app(&self.0))
 });
+
+pub(super) struct Reads(pub Db);
+
+impl Batch for Reads {
+    type Item = AppId;
+    type Reply = Option<App>;
+
+    async fn run(&self, ids: &[AppId]) -> Stored<Vec<Option<App>>> {
+        let apps: Vec<App> = self.0.list("get_apps", &[&column(ids, AppId::as_str)]).await?;
+        Ok(column(ids, |id| apps.iter().find(|app| app.app == *id).cloned()))
+    }
+}
 
 /// Lists apps by id.
 #[derive(Clone, Debug, Default)]

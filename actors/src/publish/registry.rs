@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 
 use super::{
     AppId, Builds, PublishOutcome,
+    apps::Reads,
     claim::{Looks, Order},
     follow::Follows,
     publisher::{ProjectPublisher, Waiter},
@@ -25,6 +26,7 @@ pub(crate) struct Registry {
     pub builds: Arc<Builds>,
     pub(super) looks: Batcher<Looks>,
     pub(super) follows: Batcher<Follows>,
+    pub(super) reads: Batcher<Reads>,
     publishers: Mutex<HashMap<AppId, Entry>>,
 }
 
@@ -34,6 +36,7 @@ impl Registry {
         Arc::new(Self {
             looks: Batcher::start(Looks(db.clone()), &threads.actors.runtime),
             follows: Batcher::start(Follows(db.clone()), &threads.actors.runtime),
+            reads: Batcher::start(Reads(db.clone()), &threads.actors.runtime),
             publishers: Mutex::default(),
             builds,
         })

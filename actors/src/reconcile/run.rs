@@ -8,11 +8,12 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use super::{Job, JobOutput, JobRun, Run, Schedule};
+use super::{Job, JobOutput, JobRun, Run, Schedule, workspaces::Puts};
 use crate::{
     Name,
     alert::Notice,
     availability::Stored,
+    batch::Batcher,
     batch::column,
     heartbeat::{Lease, LeaseKey, persist},
     shared::Shared,
@@ -24,6 +25,7 @@ pub(crate) struct Jobs {
     /// Claims in flight and runs under way.
     pub running: TaskTracker,
     pub(super) known: BTreeMap<Name, (Schedule, Arc<dyn Job>)>,
+    pub(super) puts: Batcher<Puts>,
 }
 
 #[derive(Default)]
@@ -39,7 +41,8 @@ pub(super) struct RunEnd {
 impl Jobs {
     pub fn new(shared: Arc<Shared>, jobs: Vec<(Schedule, Arc<dyn Job>)>) -> Arc<Self> {
         let known = jobs.into_iter().map(|job| (job.0.name.clone(), job)).collect();
-        Arc::new(Self { shared, running: TaskTracker::new(), known })
+        let puts = Batcher::start(Puts(shared.db.clone()), &shared.threads.actors.runtime);
+        Arc::new(Self { shared, running: TaskTracker::new(), known, puts })
     }
 
     pub async fn register(&self) -> Stored<()> {

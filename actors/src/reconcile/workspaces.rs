@@ -1,6 +1,6 @@
 //! The platform's record of which sandbox each workspace has, and in what state.
 
-use std::str::FromStr;
+use std::{collections::HashMap, str::FromStr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,9 @@ use utoipa::ToSchema;
 
 use crate::{
     Error, Name, Page, Paging, Result,
+    availability::Stored,
+    batch::{Batch, column},
+    postgres::Db,
     request::request,
     text::{identifier, quote, text_type},
 };
@@ -75,9 +78,28 @@ pub struct PutWorkspace {
     pub state: WorkspaceState,
 }
 
-request!(PutWorkspace => Workspace, |self, core| {
-    Ok(core.shared.db.one("put_workspace", &[&self.id.as_str(), &self.sandbox_id.as_str(), &self.state.as_str()]).await?)
-});
+request!(PutWorkspace => Workspace, |self, core| Ok(core.jobs.puts.call(self).await?));
+
+pub(super) struct Puts(pub Db);
+
+impl Batch for Puts {
+    type Item = PutWorkspace;
+    type Reply = Workspace;
+
+    async fn run(&self, puts: &[PutWorkspace]) -> Stored<Vec<Workspace>> {
+        let ids = column(puts, |put| put.id.as_str());
+        let (sandboxes, states) = (column(puts, |put| put.sandbox_id.as_str()), column(puts, |put| put.state.as_str()));
+        let rows = self.0.call("put_workspaces", &[&ids, &sandboxes, &states]).await?;
+        let times = rows
+            .iter()
+            .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
+            .collect::<Stored<HashMap<&str, Timestamp>>>()?;
+        Ok(column(puts, |put| {
+            let PutWorkspace { id, sandbox_id, state } = put.clone();
+            Workspace { updated_at: times[id.as_str()], id, sandbox_id, state }
+        }))
+    }
+}
 
 /// Reads one workspace.
 #[derive(Clone, Debug)]

@@ -1,11 +1,13 @@
-CREATE FUNCTION put_workspace_vX(p_id text, p_sandbox text, p_state text) RETURNS json LANGUAGE plpgsql AS $$
-DECLARE
-    v_row workspaces;
+-- Of several writes to one workspace, the last stands. Gives one row for each workspace.
+CREATE FUNCTION put_workspaces_vX(p_ids text[], p_sandboxes text[], p_states text[])
+RETURNS TABLE (workspace text, at timestamptz) LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO workspaces VALUES (p_id, p_sandbox, p_state, clock_timestamp())
-    ON CONFLICT (id) DO UPDATE SET sandbox_id = p_sandbox, state = p_state, updated_at = clock_timestamp()
-    RETURNING * INTO v_row;
-    RETURN to_json(v_row);
+    RETURN QUERY
+    INSERT INTO workspaces
+    SELECT DISTINCT ON (id COLLATE "C") id COLLATE "C", sandbox_id, state, clock_timestamp()
+    FROM unnest(p_ids, p_sandboxes, p_states) WITH ORDINALITY r (id, sandbox_id, state, turn) ORDER BY id COLLATE "C", turn DESC
+    ON CONFLICT (id) DO UPDATE SET sandbox_id = excluded.sandbox_id, state = excluded.state, updated_at = clock_timestamp()
+    RETURNING id, updated_at;
 END $$;
 
 CREATE FUNCTION get_workspace_vX(p_id text) RETURNS SETOF json LANGUAGE sql AS $$
@@ -41,7 +43,7 @@ BEGIN
     IF FOUND THEN
         RETURN QUERY
         UPDATE workspaces w SET state = r.state, updated_at = clock_timestamp()
-        FROM unnest(p_ids, p_sandboxes, p_states) r (id, sandbox_id, state)
+        FROM (SELECT * FROM unnest(p_ids, p_sandboxes, p_states) r (id, sandbox_id, state) ORDER BY id COLLATE "C") r
         WHERE w.id = r.id AND w.sandbox_id || '' = r.sandbox_id AND w.updated_at < p_began
         RETURNING to_json(w.id);
     END IF;
