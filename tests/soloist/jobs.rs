@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::support::*;
 
-const SHORT: &str = "job_heartbeat = '300ms'\njob_lease = '2s'\n";
+const SHORT: &str = "job_heartbeat = '300ms'\njob_lease = '3s'\n";
 
 fn http_job(name: &str, every: &str, far: &Far) -> String {
     format!("[[jobs]]\nname = '{name}'\nevery = '{every}'\nurl = '{}'\n", far.url)
@@ -61,7 +61,7 @@ async fn a_short_job_runs_once_a_window_whatever_a_replicas_clock_says() {
 #[actix::test]
 async fn a_job_longer_than_its_window_and_its_lease_never_overlaps_and_skips() {
     let world = World::new();
-    let job = command_job("1s", "flock -n lock sleep 3.2 || echo overlap >>overlaps; echo $SOLOIST_KEY");
+    let job = command_job("1s", "flock -n lock sleep 4.2 || echo overlap >>overlaps; echo $SOLOIST_KEY");
     let [a, _b, _c] = world.replicas(&format!("{SHORT}{job}")).await;
     let runs = until("it has run twice", async || {
         // The window in which the job is registered may end before its first claim.
@@ -219,7 +219,7 @@ async fn an_overdue_job_is_told_once_and_a_timeout_ends_a_hung_run() {
     let (world, hung) = (World::new(), Far::with(|_| Answer::never()));
     let [a, _b] =
         world.replicas(&(http_job("stuck", "1s", &hung) + &command_job("300d", "sleep 600") + "timeout = '1s'")).await;
-    runs(&hung, usize::from(hung.calls().is_empty())).await;
+    until("it hangs", async || !hung.calls().is_empty()).await;
     world.sql("UPDATE jobs SET moved_at = moved_at - interval '3 minutes', done_until = done_until - interval '3 minutes' WHERE name = 'stuck'").await;
     until("it is told", async || a.alerts("job_in_trouble").await.len() == 1).await;
     pause(2500).await;

@@ -39,9 +39,9 @@ async fn a_killed_replicas_claim_ends_with_its_lease_unaided() {
 #[actix::test]
 async fn b3_b4_a_silent_build_keeps_its_claim_for_ten_leases() {
     let world = World::new();
-    let [a, b] = world.replicas(&format!("{COMMAND}heartbeat = '200ms'\nlease = '2s'\nstall_after = '2s'")).await;
+    let [a, b] = world.replicas(&format!("{COMMAND}heartbeat = '200ms'\nlease = '3s'\nstall_after = '2s'")).await;
     let slow = a.run("shop", "gate").await;
-    for _ in 0..20 {
+    for _ in 0..30 {
         assert_eq!(b.publish("shop", json!({})).await.refused(409, "publish_in_progress")["deployment_id"], slow["id"]);
         pause(1000).await;
     }

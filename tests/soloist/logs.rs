@@ -44,7 +44,7 @@ async fn binary_output_and_progress_bars_do_no_harm() {
 #[actix::test]
 async fn endless_output_is_capped_at_both_ends_and_the_lease_holds() {
     let world = World::new();
-    let a = world.replica(&format!("{COMMAND}heartbeat = '200ms'\nlease = '2s'\nmax_log_bytes = 300000")).await;
+    let a = world.replica(&format!("{COMMAND}heartbeat = '200ms'\nlease = '3s'\nmax_log_bytes = 300000")).await;
     let deployment = a
         .run("shop", "echo first; timeout --foreground 5 yes 'a line of the middle of the log'; echo; echo last")
         .await;
