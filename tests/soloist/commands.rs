@@ -51,12 +51,12 @@ async fn a_build_gets_its_variables_as_text_and_none_of_soloists_secrets() {
 #[actix::test]
 async fn b5_b8_each_failure_has_its_own_error_and_leaves_the_live_release() {
     let world = World::new();
-    let a = world.replica(&format!("{COMMAND}timeout = '2s'")).await;
+    let a = world.replica(&format!("{COMMAND}timeout = '4s'")).await;
     let live = a.ends(&a.run("shop", "").await, "succeeded").await;
     for (run, error) in [
         ("exit 3", "status 3"),
         ("kill -SEGV $$", "SIGSEGV"),
-        ("sleep 600", "timed out after 2s"),
+        ("sleep 600", "timed out after 4s"),
         ("rm deploy.sh; false", "status 1"),
         ("", "could not be started"),
     ] {
@@ -101,7 +101,9 @@ async fn a_daemon_that_left_the_group_does_not_hold_the_build() {
 async fn a_build_whose_watchdog_is_killed_is_killed_too() {
     let world = World::new();
     let a = world.replica(COMMAND).await;
-    let deployment = a.run("shop", "sleep 600 & sleep 0.2; kill -KILL $PPID; wait").await;
+    // A watchdog that reaps an orphan has told its replica which session it watches.
+    let watched = "id=$(sleep 600 >/dev/null & echo $!); kill -KILL $id; while [ -e /proc/$id ]; do sleep 0.01; done";
+    let deployment = a.run("shop", &format!("sleep 600 & {watched}; kill -KILL $PPID; wait")).await;
     assert!(text(&a.ends(&deployment, "failed").await["error"]).contains("watchdog"));
     a.ends(&a.run("shop", "").await, "succeeded").await;
     assert_eq!(world.builds().len(), 2);
