@@ -293,10 +293,11 @@ async fn bad_input_gets_an_error_that_names_the_field() {
 #[actix::test]
 async fn with_no_store_to_ask_a_resolve_on_another_replica_still_counts() {
     let site = Site::new().await;
-    let [a, b] = site.world.replicas(&site.config.replace(&site.redis.setting(), "")).await;
+    let config = site.config.replace(&site.redis.setting(), "");
+    // B starts second, so it knows from its first heartbeat that it has a peer to tell.
+    let (a, b) = (site.world.replica(&config).await, site.world.replica(&config).await);
     let listening = format!("pg_stat_activity WHERE query LIKE 'LISTEN%{}%'", site.world.namespace);
     until("both listen", async || site.world.count(&listening).await == 2).await;
-    pause(2500).await;
     a.raise("low_credits", "acme").await.is(202);
     b.resolve("low_credits", "acme").await;
     site.delivered("low_credits").await;

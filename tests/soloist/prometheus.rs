@@ -34,7 +34,7 @@ async fn amtool_fires_repeats_and_resolves() {
     for host in ["host=a", "host=a", "host=b"] {
         run(&mut amtool(SECRET, &[host, "--annotation=summary=Almost full"]));
     }
-    let first = sink.takes("DiskFull", 2).await.remove(0);
+    let first = sink.takes("DiskFull", 2).await.into_iter().find(|alert| alert["labels"]["host"] == "a").unwrap();
     assert_eq!(
         [&first["severity"], &first["subject"], &first["message"], &first["labels"]["host"]],
         ["P1", r#"host="a", severity="critical""#, "Almost full", "a"]
