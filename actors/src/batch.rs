@@ -134,6 +134,8 @@ fn serve<'a, B: Batch>(
                 answers.into_iter().zip(replies).for_each(|(answer, reply)| drop(answer.send(Ok(reply))))
             }
             Err(StoreError::Contended | StoreError::Refused(_)) if items.len() > 1 => {
+                // A locked row must not hold up the calls that come after it.
+                drop(lane);
                 let (left, right) = items.split_at(items.len() / 2);
                 let right_answers = answers.split_off(left.len());
                 tokio::join!(serve(batch, left, answers, None), serve(batch, right, right_answers, None));

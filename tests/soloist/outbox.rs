@@ -100,6 +100,37 @@ async fn an_alert_that_waited_for_a_resolves_lock_does_not_overtake_it() {
 }
 
 #[actix::test]
+async fn plans_made_for_tiny_tables_do_not_scan_them_when_they_have_grown() {
+    let world = World::new();
+    let mut a = world.replica("").await;
+    for table in ["incidents", "outbox", "alerts"] {
+        world.sql(&format!("ALTER TABLE {table} SET (autovacuum_enabled = off)")).await;
+    }
+    world.sql("INSERT INTO incidents (key) VALUES (gen_random_uuid()); ANALYZE incidents, outbox, alerts").await;
+    let flap = async |subject: &str| {
+        a.raise("x", subject).await.is(202);
+        a.resolve("x", subject).await;
+    };
+    flap("first").await;
+    world
+        .sql("INSERT INTO incidents (key, raised_at) SELECT gen_random_uuid(), now() FROM generate_series(1, 10000)")
+        .await;
+    let retries = "SELECT key, key, now() + interval '1 hour', 2, false, 'log' FROM incidents";
+    world.sql(&format!("INSERT INTO outbox (key, alert, due_at, severity, resolves, sink) {retries}")).await;
+    for n in 0..50 {
+        flap(&n.to_string()).await;
+    }
+    a.stop().await;
+    // A connection reports its counts as it ends.
+    let indexes = format!("pg_stat_user_indexes WHERE schemaname = '{}'", world.namespace);
+    until("the counts are in", async || {
+        world.count(&format!("{indexes} AND indexrelname = 'incidents_pkey' AND idx_scan > 200")).await == 1
+    })
+    .await;
+    assert_eq!(world.count(&format!("{indexes} AND idx_tup_read > 200000")).await, 0);
+}
+
+#[actix::test]
 async fn p0_goes_first() {
     let (world, sink) = (World::new(), Far::start());
     let a = world.replica(&sink.sink("chat").replace("webhook", "slack")).await;

@@ -137,6 +137,20 @@ async fn a_flood_of_resolves_on_two_replicas_announces_each_once_and_repeats_wri
 }
 
 #[actix::test]
+async fn of_simultaneous_p0_firings_the_latest_start_counts() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = world.replica(&sink.sink("ops")).await;
+    let time = |hour| format!("2020-01-01T{hour:02}:00:00Z");
+    let post = async |start, end: Option<u8>| {
+        let alert = |n| json!({ "labels": { "n": format!("{n}"), "severity": "P0" }, "startsAt": time(start), "endsAt": end.map(time) });
+        a.post("/api/v2/alerts", json!((0..20).map(alert).collect::<Vec<_>>())).await.is(200);
+    };
+    futures_util::future::join_all([1, 2, 3, 4, 5, 9, 6, 7].map(|start| post(start, None))).await;
+    post(1, Some(8)).await;
+    assert_eq!(world.count("incidents WHERE worst = 0").await, 20);
+}
+
+#[actix::test]
 async fn too_many_alerts_or_labels_are_refused() {
     let (world, sink) = (World::new(), Far::start());
     let a = receiver(&world, &sink).await;

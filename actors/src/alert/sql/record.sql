@@ -34,7 +34,7 @@ BEGIN
         INSERT INTO incidents AS i (key, raised_at, source_start, worst, until, held_by)
         SELECT DISTINCT ON (key) key, now(), start, severity,
             array_fill(until, '{1}', ARRAY[severity]), array_fill(id, '{1}', ARRAY[severity])
-        FROM asked ORDER BY key, severity
+        FROM asked ORDER BY key, severity, start DESC NULLS LAST
         ON CONFLICT (key) DO UPDATE
         SET raised_at = now(), source_start = greatest(i.source_start, excluded.source_start),
             worst = least(i.worst, excluded.worst),
@@ -53,8 +53,9 @@ BEGIN
     -- A firing that began later is noted even if it is a duplicate, so that no older resolve closes it.
     IF cardinality(accepted) < cardinality(p_ids) AND array_remove(p_starts, NULL) <> '{}' THEN
         UPDATE incidents i SET source_start = r.start
-        FROM (SELECT key, max(start) AS start FROM (SELECT unnest(p_keys) AS key, unnest(p_starts) AS start) r GROUP BY key) r
-        WHERE i.key = r.key AND r.start > coalesce(i.source_start, '-infinity');
+        FROM (SELECT max(start) AS start, (SELECT ctid FROM incidents WHERE key = r.key) AS place
+              FROM (SELECT unnest(p_keys) AS key, unnest(p_starts) AS start) r GROUP BY key) r
+        WHERE i.ctid = r.place AND r.start > coalesce(i.source_start, '-infinity');
     END IF;
 
     -- This has a new snapshot, and so sees a resolve that was committed while the claim waited for its lock.
@@ -62,7 +63,8 @@ BEGIN
         INSERT INTO outbox (key, alert, severity, resolves, sink, token, taken_until, attempts)
         SELECT key, id, severity, false, sink, CASE WHEN goes THEN p_token END,
             CASE WHEN goes THEN now() + make_interval(secs => p_taken_for) ELSE '-infinity' END, goes::int
-        FROM (SELECT a.*, s.sink, s.ready AND (SELECT true FROM outbox WHERE key = a.key AND sink = s.sink || '' LIMIT 1) IS NULL AS goes
+        FROM (SELECT a.*, s.sink, s.ready
+                  AND (SELECT turn FROM outbox WHERE key = a.key AND sink = s.sink || '' ORDER BY turn LIMIT 1) IS NULL AS goes
               FROM (SELECT sink, floor, sink = ANY (p_ready) AND NOT is_paused_vX(sink) AS ready
                     FROM (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s OFFSET 0) s,
                   (SELECT unnest(accepted) AS id, unnest(v_keys) AS key, unnest(v_severities) AS severity) a

@@ -19,10 +19,10 @@ BEGIN
     INSERT INTO incidents (key) SELECT DISTINCT unnest(v_keys) ORDER BY 1 ON CONFLICT (key) DO UPDATE SET worst = NULL WHERE false;
 
     WITH asked AS (
-        SELECT r.*, i.worst, i.held_by, (i.source_start > r.ended) IS TRUE AS is_outdated
+        SELECT r.*, i.place, i.worst, i.held_by, (i.source_start > r.ended) IS TRUE AS is_outdated
         FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_ends) AS ended, unnest(p_names) AS name,
                 unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels) r,
-            LATERAL (SELECT worst, held_by, source_start FROM incidents WHERE key = r.key LIMIT 1) i
+            LATERAL (SELECT ctid AS place, worst, held_by, source_start FROM incidents WHERE key = r.key LIMIT 1) i
         WHERE r.key = ANY (v_keys)
     ), latest AS (
         SELECT DISTINCT ON (key) * FROM asked WHERE NOT is_outdated ORDER BY key, ended DESC NULLS FIRST
@@ -30,7 +30,7 @@ BEGIN
         UPDATE incidents i SET worst = NULL, until = NULL, held_by = NULL, resolved_at = now(),
             source_end = greatest(source_end, coalesce(r.ended, now())),
             resolved_by = CASE WHEN r.worst IS NULL THEN resolved_by ELSE r.id END
-        FROM latest r WHERE i.key = r.key
+        FROM latest r WHERE i.ctid = r.place
     ), cut AS (
         UPDATE alerts SET window_until = least(window_until, now())
         WHERE id = ANY (ARRAY(SELECT unnest(held_by) FROM latest)) AND severity > 0

@@ -24,7 +24,8 @@ CREATE TABLE alerts (
     message text NOT NULL,
     labels jsonb
 );
-CREATE INDEX alerts_by_name ON alerts (name, id);
+-- The condition keeps plans that were made for a tiny table from searching it by id alone.
+CREATE INDEX alerts_by_name ON alerts (name, id) WHERE name IS NOT NULL;
 
 -- Deliveries still to make.
 CREATE TABLE outbox (
