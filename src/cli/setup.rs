@@ -40,6 +40,9 @@ pub async fn check(file: Option<&Path>) -> Result<ExitCode> {
             format!("{} was not found, or is not executable. Paths start at the config file's folder.", program.name());
         findings.push((key, if program.is_installed() { Ok(program.name().to_owned()) } else { Err(missing) }));
     }
+    if config.publish.is_none() {
+        show::line("note  there is no [publish] section, so every publish is refused")?;
+    }
     for name in &config.ignored {
         show::line(format_args!("note  {name} fits no key, and is ignored"))?;
     }

@@ -46,7 +46,7 @@ pub struct Config {
     max_requests: Option<u32>,
     job_heartbeat: Option<Period>,
     job_lease: Option<Period>,
-    publish: Option<Publish>,
+    pub publish: Option<Publish>,
     alerts: Alerts,
     sinks: Vec<Sink>,
     reconcile: Option<Reconcile>,

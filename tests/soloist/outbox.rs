@@ -124,10 +124,10 @@ async fn plans_made_for_tiny_tables_do_not_scan_them_when_they_have_grown() {
     // A connection reports its counts as it ends.
     let indexes = format!("pg_stat_user_indexes WHERE schemaname = '{}'", world.namespace);
     until("the counts are in", async || {
-        world.count(&format!("{indexes} AND indexrelname = 'incidents_pkey' AND idx_scan > 200")).await == 1
+        world.count(&format!("{indexes} AND indexrelname = 'incidents_pkey' AND idx_scan > 150")).await == 1
     })
     .await;
-    assert_eq!(world.count(&format!("{indexes} AND idx_tup_read > 200000")).await, 0);
+    assert_eq!(world.count(&format!("{indexes} AND idx_tup_read > 40000")).await, 0);
 }
 
 #[actix::test]
