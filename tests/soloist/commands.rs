@@ -101,12 +101,12 @@ async fn a_daemon_that_left_the_group_does_not_hold_the_build() {
 async fn a_build_whose_watchdog_is_killed_is_killed_too() {
     let world = World::new();
     let a = world.replica(COMMAND).await;
-    // A watchdog that reaps an orphan has told its replica which session it watches.
-    let watched = "id=$(sleep 600 >/dev/null & echo $!); kill -KILL $id; while [ -e /proc/$id ]; do sleep 0.01; done";
-    let deployment = a.run("shop", &format!("sleep 600 & {watched}; kill -KILL $PPID; wait")).await;
-    assert!(text(&a.ends(&deployment, "failed").await["error"]).contains("watchdog"));
+    for _ in 0..10 {
+        let deployment = a.run("shop", "sleep 600 & kill -KILL $PPID; wait").await;
+        assert!(text(&a.ends(&deployment, "failed").await["error"]).contains("watchdog"));
+    }
     a.ends(&a.run("shop", "").await, "succeeded").await;
-    assert_eq!(world.builds().len(), 2);
+    assert_eq!(world.builds().len(), 11);
 }
 
 #[actix::test]

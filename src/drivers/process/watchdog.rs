@@ -1,7 +1,7 @@
 //! The watchdog process. Its standard input is a socket to its replica, and its output is the command's.
 
 use std::{
-    io,
+    io::{self, Write},
     os::{fd::AsFd, unix::process::CommandExt},
     process::{Command, Stdio},
     time::Duration,
@@ -85,13 +85,12 @@ pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     let children = signal(SignalKind::child())?;
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
-    let (orders, mut reports) = UnixStream::from_std(socket)?.into_split();
+    let (orders, mut reports) = UnixStream::from_std(socket.try_clone()?)?.into_split();
     let mut orders = BufReader::new(orders).lines();
 
     let exit = match next_order(&mut orders).await {
-        Some(Order::Until(deadline)) if deadline > monotonic() => match spawn(command) {
+        Some(Order::Until(deadline)) if deadline > monotonic() => match spawn(command, socket) {
             Ok(leader) => {
-                let _ = reports.write_all(line(&Report::Started(leader.as_raw())).as_bytes()).await;
                 Watched { session: Session(leader), deadline, grace, kill_at: None, exit: None }
                     .watch(orders, children)
                     .await
@@ -104,12 +103,21 @@ pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     Ok(())
 }
 
-fn spawn(command: &[String]) -> io::Result<Pid> {
+fn spawn(command: &[String], mut replica: std::os::unix::net::UnixStream) -> io::Result<Pid> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::null());
-    // SAFETY: both calls are async-signal-safe, and the closure allocates nothing.
-    unsafe { command.pre_exec(|| Ok(setsid().and(prctl::set_pdeathsig(Signal::SIGKILL))?)) };
+    // The leader reports itself before it runs, so its session is known whenever this process is killed.
+    let prepare = move || {
+        let session = setsid()?;
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        let mut report = [b' '; 32];
+        serde_json::to_writer(&mut report[..31], &Report::Started(session.as_raw()))?;
+        report[31] = b'\n';
+        replica.write_all(&report)
+    };
+    // SAFETY: its calls are async-signal-safe, and it allocates nothing, since any report fits.
+    unsafe { command.pre_exec(prepare) };
     Ok(Pid::from_raw(command.spawn()?.id() as i32))
 }
 
