@@ -69,7 +69,7 @@ impl Lane {
         let settles = Settles { shared: shared.clone(), route: route.clone() };
         Arc::new(Self {
             settles: Batcher::start(settles, &shared.threads.actors.runtime),
-            room: Arc::new(Semaphore::new(route.concurrency())),
+            room: Arc::new(Semaphore::new(route.concurrency)),
             caught_up: AtomicBool::new(false),
             route,
             shared,

@@ -25,6 +25,7 @@ pub(crate) struct Route {
     pub name: Name,
     /// The mildest severity that it takes.
     pub floor: Severity,
+    pub concurrency: usize,
     pub wake: Notify,
     /// Apart from the lane's room, which can fill up with deliveries that wait for PostgreSQL.
     direct_room: Semaphore,
@@ -41,10 +42,12 @@ impl Routes {
             sinks.push((Name::trusted("log".into()), Severity::P3, Arc::new(LogSink)));
         }
         let route = |(name, floor, sink): (Name, Severity, Arc<dyn Sink>)| {
+            let concurrency = sink.concurrency().max(1);
             Arc::new(Route {
                 name,
                 floor,
-                direct_room: Semaphore::new(sink.concurrency().max(1)),
+                concurrency,
+                direct_room: Semaphore::new(concurrency),
                 wake: Notify::new(),
                 sink,
             })
@@ -85,10 +88,6 @@ impl Shared {
 }
 
 impl Route {
-    pub(super) fn concurrency(&self) -> usize {
-        self.sink.concurrency().max(1)
-    }
-
     pub(super) fn takes(&self, draft: &Draft) -> bool {
         draft.severity <= self.floor
     }

@@ -13,8 +13,7 @@ use crate::{
     Name,
     alert::Notice,
     availability::Stored,
-    batch::Batcher,
-    batch::column,
+    batch::{Batcher, column},
     heartbeat::{Lease, LeaseKey, persist},
     shared::Shared,
 };
