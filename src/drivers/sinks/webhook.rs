@@ -23,7 +23,7 @@ impl Webhook {
     pub fn new(address: Address, secret: Option<&Secret>) -> Result<Self> {
         let signer = |secret: &Secret| {
             let key = BASE64_STANDARD.decode(secret.expose().strip_prefix("whsec_").unwrap_or(secret.expose())).ok();
-            key.filter(|key| key.len() >= 24).and_then(|key| Hmac::new_from_slice(&key).ok()).ok_or_else(|| {
+            key.filter(|_| secret.expose().len() >= 32).and_then(|key| Hmac::new_from_slice(&key).ok()).ok_or_else(|| {
                 anyhow!("secret must be whsec_ and the base64 of 24 or more bytes. `echo whsec_$(openssl rand -base64 32)` makes one.")
             })
         };

@@ -31,18 +31,16 @@ CREATE TABLE deployments (
     slug text COLLATE "C" NOT NULL,
     -- 'queued' holds its app and waits for room. 'next' is the successor, shown as queued too.
     status text COLLATE "C" NOT NULL,
-    -- Indexed in place of the status, so that the end of a build changes no index.
-    waits text COLLATE "C" GENERATED ALWAYS AS (CASE WHEN status IN ('queued', 'next') THEN status END) STORED,
     revision text,
     params jsonb NOT NULL,
     by text NOT NULL,
     cancelled_by text,
     url text,
     error text
-) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02);
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX deployments_history ON deployments (app, created_at);
-CREATE INDEX deployments_queue ON deployments (created_at) WHERE waits = 'queued';
-CREATE INDEX deployments_successor ON deployments (app) WHERE waits = 'next';
+CREATE INDEX deployments_queue ON deployments (created_at) WHERE status = 'queued';
+CREATE INDEX deployments_successor ON deployments (app) WHERE status = 'next';
 
 CREATE TABLE idempotency_keys (
     app text COLLATE "C",

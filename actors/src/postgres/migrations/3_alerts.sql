@@ -24,8 +24,7 @@ CREATE TABLE alerts (
     message text NOT NULL,
     labels jsonb
 );
--- The condition keeps plans that were made for a tiny table from searching it by id alone.
-CREATE INDEX alerts_by_name ON alerts (name, id) WHERE name IS NOT NULL;
+CREATE INDEX alerts_by_name ON alerts (name, id);
 
 -- Deliveries still to make.
 CREATE TABLE outbox (

@@ -4,7 +4,7 @@ BEGIN
     SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen,
         'live', (SELECT to_json(d) FROM deployments d WHERE d.id = a.live),
         'running', (SELECT to_json(d) FROM deployments d WHERE d.id = a.holder),
-        'queued', (SELECT to_json(d) FROM deployments d WHERE d.app = a.id AND d.waits = 'next'))
+        'queued', (SELECT to_json(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
     FROM apps a WHERE a.id = ANY (p_ids) ORDER BY a.id;
 END $$;
 

@@ -2,7 +2,7 @@
 CREATE FUNCTION someone_waits_vX() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT true FROM deployments d
-            WHERE d.waits = 'queued' AND (SELECT frozen IS NULL FROM apps WHERE id = d.app)
+            WHERE d.status = 'queued' AND (SELECT frozen IS NULL FROM apps WHERE id = d.app)
             ORDER BY d.created_at LIMIT 1) IS NOT NULL;
 END $$;
 
@@ -94,7 +94,7 @@ END $$;
 
 CREATE FUNCTION successor_vX(p_app text, p_except uuid) RETURNS uuid STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT id FROM deployments WHERE app = p_app AND waits = 'next' AND id <> p_except);
+    RETURN (SELECT id FROM deployments WHERE app = p_app AND status = 'next' AND id <> p_except);
 END $$;
 
 -- Ends the successors that these deployments replace.

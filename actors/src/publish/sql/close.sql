@@ -17,7 +17,7 @@ BEGIN
         FROM ended e, LATERAL (SELECT ctid AS place, holder, slug FROM apps WHERE id = e.app LIMIT 1) a
     ), freed AS (
         UPDATE apps a
-        SET holder = (SELECT id FROM deployments WHERE app = a.id AND waits = 'next'),
+        SET holder = (SELECT id FROM deployments WHERE app = a.id AND status = 'next'),
             slug = CASE WHEN e.succeeded THEN e.slug ELSE a.slug END,
             live = CASE WHEN e.succeeded THEN e.id ELSE a.live END,
             previous = CASE WHEN e.succeeded THEN a.live ELSE a.previous END
@@ -37,7 +37,7 @@ BEGIN
         DELETE FROM slugs s WHERE s.slug = ANY (v_slugs) AND (
             SELECT s.slug = a.slug
                 OR s.slug = (SELECT slug FROM deployments WHERE id = a.holder)
-                OR s.slug IN (SELECT slug FROM deployments WHERE app = a.id AND waits = 'next')
+                OR s.slug IN (SELECT slug FROM deployments WHERE app = a.id AND status = 'next')
             FROM apps a WHERE a.id = s.app) IS NOT TRUE;
     END IF;
     RETURN v_successors <> '{}';

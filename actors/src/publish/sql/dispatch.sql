@@ -32,7 +32,7 @@ DECLARE
 BEGIN
     v_ids := ARRAY(
         SELECT d.id
-        FROM (SELECT id, app FROM deployments WHERE waits = 'queued' ORDER BY created_at) d,
+        FROM (SELECT id, app FROM deployments WHERE status = 'queued' ORDER BY created_at) d,
             LATERAL (SELECT FROM apps WHERE id = d.app AND holder = d.id AND frozen IS NULL FOR UPDATE SKIP LOCKED) a
         LIMIT p_most);
     WITH started AS (
