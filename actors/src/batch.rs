@@ -17,7 +17,12 @@ use crate::availability::{StoreError, Stored};
 
 const QUEUE: usize = 65_536;
 const BATCH_WEIGHT: usize = 256;
-const CROWD_WAIT: Duration = Duration::from_millis(1);
+/// A statement costs the store as much as many rows. So right after calls have overlapped, the next
+/// waits up to [`CROWD_WAIT`] for as many again, but for no more than this many.
+pub(crate) const CROWD: usize = 24;
+pub(crate) const CROWD_WAIT: Duration = Duration::from_millis(1);
+/// Past this many, callers go in two halves, so that one half is answered while the store serves the other.
+const HALVED_PAST: usize = 32;
 /// Past this wait the caller has been answered, and must not be surprised by a late write.
 const STALE: Duration = Duration::from_secs(4);
 
@@ -29,9 +34,7 @@ pub(crate) trait Batch: Send + Sync + 'static {
     const LANES: usize = 1;
     /// The least time from one statement to the next, where no caller waits and larger batches are cheaper.
     const SPACING: Duration = Duration::ZERO;
-    /// A statement costs the store as much as many rows. So right after calls have overlapped, the next
-    /// waits up to [`CROWD_WAIT`] for as many again, but for no more than this many.
-    const CROWD: usize = 1;
+    const WAITS_FOR_CROWD: bool = false;
 
     /// How many ordinary items this one counts for.
     fn weight(_: &Self::Item) -> usize {
@@ -76,12 +79,13 @@ async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
     let lanes = Arc::new(Semaphore::new(B::LANES));
     let (mut waiting, mut next_turn, mut served) = (VecDeque::new(), Instant::now(), 0);
     while let Ok(lane) = lanes.clone().acquire_owned().await {
-        let (expected, until) = ((served + waiting.len() + calls.len()).min(B::CROWD), Instant::now() + CROWD_WAIT);
+        let (expected, until) = ((served + waiting.len() + calls.len()).min(CROWD), Instant::now() + CROWD_WAIT);
         if waiting.is_empty() {
             let Some(first) = calls.recv().await else { return };
             waiting.push_back(first);
         }
-        while waiting.len() + calls.len() < expected
+        while B::WAITS_FOR_CROWD
+            && waiting.len() + calls.len() < expected
             && Instant::now() < until
             && let Ok(Some(call)) = timeout_at(until, calls.recv()).await
         {
@@ -90,7 +94,10 @@ async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
         if Instant::now() < next_turn {
             sleep_until(next_turn).await;
         }
-        let (items, answers) = gather(std::iter::from_fn(|| waiting.pop_front().or_else(|| calls.try_recv().ok())));
+        let half = (served + waiting.len() + calls.len()).div_ceil(2);
+        let most = if B::SPACING.is_zero() { half.max(HALVED_PAST) } else { usize::MAX };
+        let queued = std::iter::from_fn(|| waiting.pop_front().or_else(|| calls.try_recv().ok()));
+        let (items, answers) = gather(queued.take(most));
         if calls.is_empty() {
             next_turn = Instant::now() + B::SPACING;
         }
@@ -161,7 +168,7 @@ mod tests {
     impl Batch for Doubler {
         type Item = u32;
         type Reply = u32;
-        const CROWD: usize = 8;
+        const WAITS_FOR_CROWD: bool = true;
         async fn run(&self, items: &[u32]) -> Stored<Vec<u32>> {
             self.0.lock().push(items.len());
             if items.contains(&13) {
@@ -179,7 +186,7 @@ mod tests {
         for (item, reply) in (0..).zip(replies) {
             assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
         }
-        assert_eq!(sizes.lock()[0], 40);
+        assert_eq!(sizes.lock()[0], HALVED_PAST);
     }
 
     #[tokio::test(start_paused = true)]

@@ -39,6 +39,7 @@ mod builder;
 mod check;
 mod coordinator;
 mod error;
+mod handover;
 mod health;
 mod heartbeat;
 mod hint;

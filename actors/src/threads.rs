@@ -7,7 +7,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, handover::Handover};
 
 /// A thread that can host actors.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub(crate) struct Thread {
 pub(crate) struct Threads {
     /// Actors, batches and connections.
     pub actors: Thread,
+    pub to_actors: Handover,
     /// Apart from the rest, so that no load makes a renewal late.
     pub heartbeat: Thread,
     /// Orchestrators, sinks and jobs: code that the user supplies.
@@ -29,8 +30,10 @@ impl Threads {
     pub async fn start(halt: &CancellationToken) -> Result<Self> {
         let work = Builder::new_multi_thread().thread_name("soloist-work").enable_all().build().map_err(failed)?;
         let handle = work.handle().clone();
+        let actors = Thread::start("soloist-actors", halt.clone(), move || work.shutdown_background()).await?;
         Ok(Self {
-            actors: Thread::start("soloist-actors", halt.clone(), move || work.shutdown_background()).await?,
+            to_actors: Handover::new(actors.arbiter.clone()),
+            actors,
             heartbeat: Thread::start("soloist-beat", halt.clone(), || ()).await?,
             work: handle,
         })

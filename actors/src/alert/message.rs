@@ -127,7 +127,8 @@ pub enum RaiseOutcome {
 request!(Raise => RaiseOutcome, |self, core| {
     let draft = Draft::new(self, &core.shared.settings.alerts, &core.shared.mask)?;
     let (answer, answered) = tokio::sync::oneshot::channel();
-    core.shared.tell_alert_actor(Decide { draft, answer: Some(answer) });
+    let shared = core.shared.clone();
+    core.shared.threads.to_actors.pass(move || shared.tell_alert_actor(Decide { draft, answer: Some(answer) }));
     answered.await.unwrap_or_else(|_| Err(Error::interrupted()))
 });
 

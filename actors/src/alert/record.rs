@@ -92,7 +92,7 @@ pub(super) struct Lookups(pub Db);
 impl Batch for Lookups {
     type Item = Arc<Draft>;
     type Reply = Verdict;
-    const CROWD: usize = 24;
+    const WAITS_FOR_CROWD: bool = true;
 
     async fn run(&self, drafts: &[Arc<Draft>]) -> Stored<Vec<Verdict>> {
         let rows = self

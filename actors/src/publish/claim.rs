@@ -76,7 +76,7 @@ pub(super) struct Won {
 impl Batch for Claims {
     type Item = Claim;
     type Reply = Option<Won>;
-    const CROWD: usize = 24;
+    const WAITS_FOR_CROWD: bool = true;
 
     async fn run(&self, claims: &[Claim]) -> Stored<Vec<Option<Won>>> {
         let orders = column(claims, |claim| &*claim.order);

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     Result,
     availability::{StoreError, Stored},
+    batch::{CROWD, CROWD_WAIT},
 };
 
 /// How long a publisher whose app is contended stays after its last request.
@@ -52,6 +53,8 @@ enum State {
     Idle,
     Claiming,
     Looking,
+    /// Waits a moment for this many, after a read that several shared.
+    Gathering(usize, SpawnHandle),
     Burying,
 }
 
@@ -76,8 +79,13 @@ impl Handler<Waiter> for ProjectPublisher {
     fn handle(&mut self, waiter: Waiter, ctx: &mut Context<Self>) {
         self.received += 1;
         self.waiting.push_back(waiter);
-        if self.state == State::Idle {
-            self.advance(ctx);
+        match self.state {
+            State::Idle => self.advance(ctx),
+            State::Gathering(expected, timer) if self.waiting.len() >= expected => {
+                ctx.cancel_future(timer);
+                self.advance(ctx);
+            }
+            _ => {}
         }
     }
 }
@@ -156,7 +164,12 @@ impl ProjectPublisher {
         }));
     }
 
-    fn settle<'a>(&mut self, round: impl Iterator<Item = (Waiter, &'a Stored<Sighting>)>, ctx: &mut Context<Self>) {
+    fn settle<'a>(
+        &mut self,
+        round: impl ExactSizeIterator<Item = (Waiter, &'a Stored<Sighting>)>,
+        ctx: &mut Context<Self>,
+    ) {
+        let expected = (round.len() + self.waiting.len()).min(CROWD);
         let (mut unanswered, mut dead) = (VecDeque::new(), None);
         for (waiter, seen) in round {
             match seen.as_ref().map(|seen| decide(&waiter.order, seen)) {
@@ -178,6 +191,9 @@ impl ProjectPublisher {
         match (dead, claimant) {
             (Some(dead), _) => self.bury(dead, ctx),
             (None, Some(waiter)) => self.claim(waiter, ctx),
+            (None, None) if expected > self.waiting.len().max(1) => {
+                self.state = State::Gathering(expected, ctx.run_later(CROWD_WAIT, Self::advance));
+            }
             (None, None) => self.advance(ctx),
         }
     }

@@ -51,7 +51,8 @@ impl Registry {
             ));
         }
         let (answer, answered) = oneshot::channel();
-        self.post(Waiter { order: Arc::new(order), answer, unsure: false });
+        let (this, waiter) = (self.clone(), Waiter { order: Arc::new(order), answer, unsure: false });
+        self.builds.shared.threads.to_actors.pass(move || this.post(waiter));
         let outcome = match tokio::time::timeout(ANSWER_LIMIT, answered).await {
             Ok(answer) => answer.unwrap_or_else(|_| Err(Error::interrupted())),
             Err(late) => Err(StoreError::Unknown(late.to_string()).into()),
@@ -72,8 +73,7 @@ impl Registry {
             entry.sent += 1;
             return entry.address.do_send(waiter);
         }
-        let (app, publisher) = (app.clone(), ProjectPublisher::new(app.clone(), self.clone()));
-        let address = ProjectPublisher::start_in_arbiter(&self.builds.shared.threads.actors.arbiter, |_| publisher);
+        let (app, address) = (app.clone(), ProjectPublisher::new(app.clone(), self.clone()).start());
         address.do_send(waiter);
         publishers.insert(app, Entry { address, sent: 1 });
     }
