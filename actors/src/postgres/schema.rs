@@ -19,7 +19,7 @@ const MIGRATIONS: &[&str] = &[
 /// Plans are cached, and one that was made while a table was empty must still use its index.
 const ROUTINE_SETTINGS: &str = "SET search_path FROM CURRENT SET lock_timeout = ''2s'' SET jit = off \
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off \
-    SET enable_hashjoin = off SET enable_mergejoin = off";
+    SET enable_hashjoin = off SET enable_mergejoin = off SET default_toast_compression = %s";
 
 /// Names the `.sql` files that stand in `sql/` beside the calling module.
 macro_rules! routines {
@@ -60,7 +60,9 @@ impl Schema {
             SET LOCAL search_path = "{namespace}";
             SELECT pg_advisory_xact_lock(hashtextextended('soloist {namespace}', 0));
             DO $setup$
-            DECLARE routine regprocedure;
+            DECLARE
+                routine regprocedure;
+                compression text;
             BEGIN
                 IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{namespace}') THEN
                     CREATE SCHEMA "{namespace}";
@@ -70,10 +72,13 @@ impl Schema {
                 IF NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'send_hints{suffix}'
                                AND pronamespace = '"{namespace}"'::regnamespace) THEN
                     EXECUTE $routines${routines}$routines$;
+                    -- The default, pglz, takes most of the time that a long text costs.
+                    SELECT CASE WHEN 'lz4' = ANY (enumvals) THEN 'lz4' ELSE 'pglz' END INTO compression
+                    FROM pg_settings WHERE name = 'default_toast_compression';
                     FOR routine IN SELECT oid FROM pg_proc WHERE right(proname, 9) = '{suffix}'
                         AND pronamespace = '"{namespace}"'::regnamespace AND provolatile <> 'i'
                     LOOP
-                        EXECUTE format('ALTER FUNCTION %s {ROUTINE_SETTINGS}', routine);
+                        EXECUTE format('ALTER FUNCTION %s {ROUTINE_SETTINGS}', routine, compression);
                     END LOOP;
                 END IF;
             END $setup$"#

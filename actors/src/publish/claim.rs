@@ -91,7 +91,7 @@ impl Batch for Claims {
                     &column(&orders, |order| order.slug()),
                     &column(&orders, |order| order.default_slug()),
                     &column(&orders, |order| order.publish.spec.revision.as_ref().map(|revision| revision.as_str())),
-                    &column(&orders, |order| serde_json::json!(order.publish.spec.params).to_string()),
+                    &column(&orders, |order| serde_json::to_string(&order.publish.spec.params).ok()),
                     &column(&orders, |order| order.publish.by.as_str()),
                     &column(&orders, |order| order.publish.spec.sequence),
                     &column(&orders, |order| order.rollback_of),
