@@ -13,9 +13,8 @@ use sha2::{Digest, Sha256};
 use soloist_actors::{Code, Error, Labels, Raise, Resolve, Severity, shorten};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Caller, Need, Problem, Soloist, body};
+use super::{Caller, Need, Problem, Routes, Soloist, body};
 
 const BODY_LIMIT: usize = 8 << 20;
 const MAX_ALERTS: usize = 20_000;
@@ -28,7 +27,7 @@ static BODIES: Semaphore = Semaphore::const_new(32);
 /// The same in bytes of body, since parsed labels take many times their size.
 static PARSED: Semaphore = Semaphore::const_new(2 * BODY_LIMIT);
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(post_alerts);
 }
 

@@ -10,11 +10,10 @@ use soloist_actors::{
     TestSink,
 };
 use utoipa::{IntoParams, ToSchema};
-use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Answer, Body, Caller, Need, Problem, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(resolve).service(list_alerts).service(test_sink);
 }
 

@@ -10,12 +10,11 @@ use soloist_actors::{
     Publish, PublishOutcome, Reason, Rollback, Spec, Unfreeze,
 };
 use utoipa::{IntoParams, ToSchema};
-use utoipa_actix_web::service_config::ServiceConfig;
 use uuid::Uuid;
 
-use super::{Answer, Body, Caller, Need, Problem, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(list_apps).service(get_app).service(delete_app).service(history);
     config.service(rollback).service(freeze).service(unfreeze);
 }

@@ -12,16 +12,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use soloist_actors::{Cancel, Code, Deployment, Error, GetDeployment, LogFrom, LogPage, Period, ReadLog, Status};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_actix_web::service_config::ServiceConfig;
 use uuid::Uuid;
 
-use super::{Answer, Body, Caller, Need, Problem, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
 use crate::log_pages;
 
 /// Proxies close a stream that stays silent.
 const KEEP_ALIVE: Period = Period::secs(15);
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(get_deployment).service(log).service(events).service(cancel);
 }
 

@@ -5,11 +5,10 @@ use actix_web::{
     web::{Json, Path, Query},
 };
 use soloist_actors::{JobState, ListJobs, ListRuns, Name, Page, Paging, PauseJob, ResumeJob, Run, RunJob};
-use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Answer, Body, Caller, Need, Problem, Soloist, apps::Why};
+use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist, apps::Why};
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(list_jobs).service(list_runs).service(run_job).service(pause_job).service(resume_job);
 }
 

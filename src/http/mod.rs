@@ -23,8 +23,8 @@ use actix_web::{
 };
 use futures_util::TryFutureExt;
 use soloist_actors::Coordinator;
-use utoipa_actix_web::{AppExt, service_config::ServiceConfig};
 
+use self::openapi::Routes;
 pub use self::{
     access::Access,
     body::Body,
@@ -42,26 +42,22 @@ const MAX_CONNECTIONS: usize = 20_000;
 const MAX_WORKERS: usize = 8;
 
 /// Routes are tried in order, so the busiest come first.
-fn routes(config: &mut ServiceConfig<'_>) {
+fn routes(config: &mut impl Routes) {
     config.service(alerts::raise).service(apps::publish);
-    for more in [
-        apps::routes,
-        deployments::routes,
-        alerts::routes,
-        alertmanager::routes,
-        jobs::routes,
-        workspaces::routes,
-        replica::routes,
-    ] {
-        more(config);
-    }
+    apps::routes(config);
+    deployments::routes(config);
+    alerts::routes(config);
+    alertmanager::routes(config);
+    jobs::routes(config);
+    workspaces::routes(config);
+    replica::routes(config);
 }
 
 pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token>) -> std::io::Result<Server> {
     let (coordinator, access) = (Data::new(coordinator), Data::new(Access::new(tokens)));
     let workers = std::thread::available_parallelism()?.get().div_ceil(2).min(MAX_WORKERS);
     let app = move || {
-        let app = App::new().into_utoipa_app().configure(routes).into_app();
+        let app = App::new().configure(routes);
         let replica = coordinator.clone();
         app.app_data(coordinator.clone())
             .app_data(access.clone())

@@ -3,23 +3,44 @@
 use std::sync::LazyLock;
 
 use actix_web::{
-    App, HttpRequest, HttpResponse, ResponseError, get,
+    App, HttpRequest, HttpResponse, ResponseError,
+    dev::HttpServiceFactory,
+    get,
     http::header::{ALLOW, HeaderValue},
-    web::Json,
+    web::{self, Json},
 };
 use serde_json::{Value, json};
 use soloist_actors::{AlertName, AppId, Code, Name, Period};
 use utoipa::OpenApi;
-use utoipa_actix_web::AppExt;
+use utoipa_actix_web::{AppExt, OpenApiFactory, service_config::ServiceConfig};
 
 use super::{Caller, Problem, problem, routes};
+
+/// Takes the one list of routes: the server does, and so does the document, once someone asks for it.
+pub trait Routes {
+    fn service(&mut self, handler: impl HttpServiceFactory + OpenApiFactory + 'static) -> &mut Self;
+}
+
+impl Routes for web::ServiceConfig {
+    fn service(&mut self, handler: impl HttpServiceFactory + 'static) -> &mut Self {
+        Self::service(self, handler)
+    }
+}
+
+impl Routes for ServiceConfig<'_> {
+    fn service(&mut self, handler: impl HttpServiceFactory + OpenApiFactory + 'static) -> &mut Self {
+        Self::service(self, handler)
+    }
+}
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Soloist"), components(schemas(Problem, AlertName, AppId, Name, Period)), security(("token" = [])))]
 struct Base;
 
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-    complete(App::new().into_utoipa_app().openapi(Base::openapi()).configure(routes).split_for_parts().1)
+    complete(
+        App::new().into_utoipa_app().openapi(Base::openapi()).configure(|config| routes(config)).split_for_parts().1,
+    )
 });
 
 /// Adds what all routes share: the token, and errors as problem documents.

@@ -7,11 +7,10 @@ use actix_web::{
     web::{Data, Json},
 };
 use soloist_actors::{GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
-use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Access, Answer, Caller, Need, Problem, Soloist, caller::Identity};
+use super::{Access, Answer, Caller, Need, Problem, Routes, Soloist, caller::Identity};
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(healthz).service(readyz).service(health).service(list_replicas).service(metrics).service(me);
 }
 

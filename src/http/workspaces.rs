@@ -10,11 +10,10 @@ use soloist_actors::{
     WorkspaceState,
 };
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Answer, Body, Caller, Need, Problem, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
 
-pub fn routes(config: &mut ServiceConfig<'_>) {
+pub fn routes(config: &mut impl Routes) {
     config.service(put_workspace).service(get_workspace).service(delete_workspace).service(list_workspaces);
 }
 
