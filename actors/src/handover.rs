@@ -55,3 +55,38 @@ impl Drop for SendsOnDrop {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::mpsc, time::Duration};
+
+    use super::*;
+
+    #[actix::test]
+    async fn jobs_keep_their_order_and_none_waits_for_a_runtime_that_has_stalled_or_ended() {
+        let (arbiter, (done, order)) = (actix::Arbiter::new(), mpsc::channel());
+        let handover = Handover::new(arbiter.handle());
+        let pass = move |job: usize| {
+            let done = done.clone();
+            handover.pass(move || done.send(job).unwrap());
+        };
+        let expect = move |jobs: std::ops::Range<usize>| {
+            jobs.for_each(|job| assert_eq!(order.recv_timeout(Duration::from_secs(10)), Ok(job)));
+        };
+        let callers = std::thread::spawn(move || {
+            let [stalled, lively] = [(); 2].map(|()| runtime::Builder::new_current_thread().build().unwrap());
+            stalled.block_on(async { (0..=FULL).for_each(&pass) });
+            expect(0..FULL);
+            lively.block_on(async {
+                pass(FULL + 1);
+                tokio::task::yield_now().await;
+            });
+            expect(FULL..FULL + 2);
+            stalled.block_on(async { pass(0) });
+            drop(stalled);
+            expect(0..1);
+        });
+        callers.join().unwrap();
+        arbiter.stop();
+    }
+}
