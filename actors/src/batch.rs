@@ -32,7 +32,7 @@ pub(crate) trait Batch: Send + Sync + 'static {
     type Reply: Send + 'static;
     /// Statements in flight at once.
     const LANES: usize = 1;
-    /// The least time from one statement to the next, where no caller waits and larger batches are cheaper.
+    /// Where no caller waits, a statement is followed by a pause of 1 ms for each of its items, up to this.
     const SPACING: Duration = Duration::ZERO;
     const WAITS_FOR_CROWD: bool = false;
 
@@ -98,10 +98,10 @@ async fn collect<B: Batch>(batch: Arc<B>, mut calls: mpsc::Receiver<Call<B>>) {
         let most = if B::SPACING.is_zero() { half.max(HALVED_PAST) } else { usize::MAX };
         let queued = std::iter::from_fn(|| waiting.pop_front().or_else(|| calls.try_recv().ok()));
         let (items, answers) = gather(queued.take(most));
-        if calls.is_empty() {
-            next_turn = Instant::now() + B::SPACING;
-        }
         served = items.len();
+        if calls.is_empty() {
+            next_turn = Instant::now() + B::SPACING.min(Duration::from_millis(served as u64));
+        }
         if !items.is_empty() {
             let batch = batch.clone();
             tokio::spawn(async move { serve(&*batch, &items, answers, Some(lane)).await });

@@ -32,6 +32,8 @@ const SPACING: Duration = Duration::from_millis(10);
 pub(crate) enum Hint {
     /// A deployment can be started, adopted or cancelled.
     Dispatch,
+    /// A deployment waits for room. A full replica need not look.
+    Queued,
     /// A lease was taken from its owner.
     Renew,
     /// A job was asked for or resumed.
@@ -47,6 +49,7 @@ pub(crate) enum Hint {
 #[derive(Default)]
 pub(crate) struct Hints {
     pub dispatch: Arc<Notify>,
+    pub queued: Notify,
     pub renew: Arc<Notify>,
     pub jobs: Arc<Notify>,
     /// A lone replica sends nothing.
@@ -74,6 +77,7 @@ impl Hints {
     fn apply(&self, hint: Hint) {
         match hint {
             Hint::Dispatch => self.dispatch.notify_one(),
+            Hint::Queued => self.queued.notify_one(),
             Hint::Renew => self.renew.notify_one(),
             Hint::Jobs => self.jobs.notify_one(),
             Hint::Changed(id) => self.watched.lock().get(&id).map_or((), |sender| sender.send_replace(())),

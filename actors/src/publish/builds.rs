@@ -130,17 +130,11 @@ impl Builds {
                 this.shared.hints.send(Hint::Changed(replaced));
             }
             if won.waits_for_room {
-                this.announce_backlog();
+                this.shared.hints.send(Hint::Queued);
             }
             Ok(Some(won.deployment))
         });
         async move { task.await.unwrap_or_else(|error| Err(StoreError::Unknown(error.to_string()))) }
-    }
-
-    fn announce_backlog(&self) {
-        self.backlog.store(true, SeqCst);
-        self.shared.hints.tell_peers(Hint::Dispatch);
-        self.offer_room();
     }
 
     pub(super) fn offer_room(&self) {

@@ -32,6 +32,14 @@ impl Actor for DispatcherActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
+        let builds = self.0.clone();
+        ctx.spawn(fut::wrap_future(async move {
+            loop {
+                builds.shared.hints.queued.notified().await;
+                builds.backlog.store(true, SeqCst);
+                builds.offer_room();
+            }
+        }));
         self.repeat(ctx, self.0.shared.hints.dispatch.clone());
     }
 }
@@ -45,8 +53,10 @@ impl Periodic for DispatcherActor {
 
 async fn dispatch(builds: &Arc<Builds>) -> Stored<Duration> {
     builds.settle_doubts().await?;
+    // Cleared first, so that the answer cannot undo a hint that came after its snapshot.
+    builds.backlog.store(false, SeqCst);
     let survey: Survey = builds.shared.db.one("survey", &[&builds.shared.settings.replica]).await?;
-    builds.backlog.store(survey.waiting, SeqCst);
+    builds.backlog.fetch_or(survey.waiting, SeqCst);
     if !survey.cancels.is_empty() {
         let stops = builds.stops.lock();
         stops.iter().filter(|(key, _)| survey.cancels.contains(&key.id)).for_each(|(_, stop)| stop.cancel());

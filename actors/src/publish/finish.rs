@@ -43,7 +43,7 @@ pub(super) struct Finishes(pub Arc<Shared>);
 impl Batch for Finishes {
     type Item = Finish;
     type Reply = ();
-    const SPACING: Duration = Duration::from_millis(8);
+    const SPACING: Duration = Duration::from_millis(16);
 
     async fn run(&self, all: &[Finish]) -> Stored<Vec<()>> {
         // The statement takes a deployment once. The owner and a bystander can both speak for one,

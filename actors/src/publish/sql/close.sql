@@ -8,8 +8,8 @@ DECLARE
 BEGIN
     WITH ended AS (
         UPDATE deployments d
-        SET status = p_statuses[array_position(p_ids, d.id)], url = p_urls[array_position(p_ids, d.id)],
-            error = p_errors[array_position(p_ids, d.id)], finished_at = clock_timestamp()
+        SET finished_at = clock_timestamp(), (status, url, error) = (
+            SELECT p_statuses[n], p_urls[n], p_errors[n] FROM (SELECT array_position(p_ids, d.id) AS n OFFSET 0) place)
         WHERE d.id = ANY (p_ids) AND d.finished_at IS NULL
         RETURNING d.id, d.app, d.slug, d.status = 'succeeded' AS succeeded
     ), placed AS MATERIALIZED (
