@@ -163,6 +163,8 @@ mod tests {
 
     use super::*;
 
+    const LOCKED: u32 = 1000;
+
     struct Doubler(Arc<parking_lot::Mutex<Vec<usize>>>);
 
     impl Batch for Doubler {
@@ -171,6 +173,12 @@ mod tests {
         const WAITS_FOR_CROWD: bool = true;
         async fn run(&self, items: &[u32]) -> Stored<Vec<u32>> {
             self.0.lock().push(items.len());
+            if items == [LOCKED] {
+                std::future::pending::<()>().await;
+            }
+            if items.contains(&LOCKED) {
+                return Err(StoreError::Contended);
+            }
             if items.contains(&13) {
                 return Err(StoreError::Refused("unlucky".into()));
             }
@@ -187,6 +195,22 @@ mod tests {
             assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
         }
         assert_eq!(sizes.lock()[0], HALVED_PAST);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_locked_row_holds_up_neither_its_neighbours_nor_later_calls() {
+        let batcher = Batcher::start(Doubler(Arc::default()), &Handle::current());
+        let (_stuck, neighbour) = (batcher.call(LOCKED), batcher.call(1));
+        let others = async { (neighbour.await.ok(), batcher.call(2).await.ok()) };
+        assert_eq!(timeout_at(Instant::now() + STALE, others).await, Ok((Some(2), Some(4))));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_large_crowd_goes_in_halves() {
+        let sizes = Arc::new(parking_lot::Mutex::new(Vec::new()));
+        let batcher = Batcher::start(Doubler(sizes.clone()), &Handle::current());
+        join_all((0..200).map(|_| batcher.call(1))).await;
+        assert_eq!(*sizes.lock(), [100, 100]);
     }
 
     #[tokio::test(start_paused = true)]
