@@ -23,7 +23,7 @@ pub fn report(name: &str, latencies: Vec<Duration>) {
     );
 }
 
-async fn each(name: &str, count: usize, mut measure: impl AsyncFnMut() -> Duration) {
+pub async fn each(name: &str, count: usize, mut measure: impl AsyncFnMut() -> Duration) {
     let mut latencies = Vec::new();
     for _ in 0..count {
         latencies.push(measure().await);
@@ -31,7 +31,7 @@ async fn each(name: &str, count: usize, mut measure: impl AsyncFnMut() -> Durati
     report(name, latencies);
 }
 
-async fn timed<T>(work: impl Future<Output = T>) -> Duration {
+pub async fn timed<T>(work: impl Future<Output = T>) -> Duration {
     let began = Instant::now();
     work.await;
     began.elapsed()
@@ -73,6 +73,14 @@ pub async fn run() {
             .unwrap()
     })
     .await;
+    let mut full = world.replica(&format!("{COMMAND}max_builds = 0")).await;
+    each("a publish on a full replica, to its start", 50, async || {
+        let (asked, deployment) = (SystemTime::now(), full.run("spare", "echo $EPOCHREALTIME").await);
+        b.ends(&deployment, "succeeded").await;
+        printed(&b.read(&deployment, "/log").await.text).duration_since(asked).unwrap()
+    })
+    .await;
+    full.stop().await;
     each("a cancel on another replica, to its end", 50, async || {
         let deployment = a.run("endless", "exec sleep 600").await;
         world.started(&deployment).await;

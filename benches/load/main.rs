@@ -9,6 +9,7 @@ mod latencies;
 mod others;
 mod peers;
 mod prometheus;
+mod reads;
 mod receiver;
 mod scale;
 mod site;
@@ -81,7 +82,8 @@ fn length() -> Duration {
 fn spread(values: &[f64]) -> (f64, String) {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
-    let (median, digits) = (sorted[sorted.len() / 2], if sorted[0] < 10.0 { 3 } else { 0 });
+    let median = sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2]);
+    let digits = if sorted[0] < 10.0 { 3 } else { 0 };
     (median, format!("{median:.digits$} ({:.digits$}–{:.digits$})", sorted[0], sorted[sorted.len() - 1]))
 }
 

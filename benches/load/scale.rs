@@ -2,12 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use soloist_actors::{Coordinator, GetApp};
-
 use crate::{
     Load,
-    client::{Traffic, new_key, repeat, request},
-    handle, latencies, length, setting,
+    client::{Traffic, new_key},
+    length, reads, setting,
     site::{Site, finishes, publish, raise, resident},
     spread,
     support::*,
@@ -17,7 +15,7 @@ use crate::{
 const TUNED: &str = "shared_buffers = 4GB\nmax_wal_size = 8GB\nautovacuum_naptime = 10s";
 /// Cycle comes first, while nothing is queued.
 const RATES: [Load; 5] = [Load::Cycle, Load::Storm, Load::Duplicates, Load::Accept, Load::Delivered];
-const APPS: u32 = 1_000_000;
+pub const APPS: u32 = 1_000_000;
 
 pub async fn replicas() {
     println!("\none replica and three, a second");
@@ -46,7 +44,7 @@ pub async fn million_keys() {
     println!();
 }
 
-async fn rates(site: &Site, full: &Replica) -> Vec<(f64, String)> {
+async fn rates(site: &Site, full: &Replica) -> Vec<Vec<f64>> {
     let mut rates = Vec::new();
     for load in RATES {
         let mut roomy = if load == Load::Cycle { Some(site.replica_for(load).await) } else { None };
@@ -54,7 +52,7 @@ async fn rates(site: &Site, full: &Replica) -> Vec<(f64, String)> {
         for _ in 0..setting("BENCH_RUNS", 3) {
             values.push(site.measure(load, &[roomy.as_ref().unwrap_or(full)], length()).await);
         }
-        rates.push(spread(&values));
+        rates.push(values);
         if let Some(roomy) = &mut roomy {
             until("the queue is empty", async || site.world.count("deployments WHERE status = 'queued'").await == 0)
                 .await;
@@ -65,7 +63,8 @@ async fn rates(site: &Site, full: &Replica) -> Vec<(f64, String)> {
 }
 
 pub async fn large_database() {
-    let empty = {
+    // It is measured before and after, since the machine's speed drifts.
+    let empty = async || {
         let site = Site::start(TUNED).await;
         rates(&site, &site.full_replica(8).await).await
     };
@@ -74,10 +73,11 @@ pub async fn large_database() {
     site.world.sql(&include_str!("seed.sql").replace(":apps", &APPS.to_string())).await;
     site.world.sql("VACUUM ANALYZE").await;
     site.world.sql("CHECKPOINT").await;
+    let before = empty().await;
     let full = site.full_replica(10_000).await;
     // Builds that have just begun are read far more often than those that have run for a while.
     pause(50_000).await;
-    reads(&site, &full).await;
+    reads::run(&site, &full).await;
 
     let (client, mut oldest) = (site.world.connect().await, 0.0f64);
     let watch = async {
@@ -88,51 +88,16 @@ pub async fn large_database() {
         }
     };
     let large = tokio::select! { rates = rates(&site, &full) => rates, rates = watch => rates };
+    let size = site.world.sql("SELECT pg_size_pretty(pg_database_size(current_database()))").await.remove(0);
+    let memory = resident(full.process.as_ref().unwrap());
+    drop((full, site));
+    let after = empty().await;
     println!("\nan empty database, and a million apps with ten million deployments and 10,000 builds, a second");
-    for ((load, empty), large) in RATES.iter().zip(empty).zip(large) {
+    for (((load, before), after), large) in RATES.iter().zip(before).zip(after).zip(large) {
+        let (empty, large) = (spread(&[before, after].concat()), spread(&large));
         println!("  {:<14}{:<26}{:<26}{:.0}%", load.name(), empty.1, large.1, 100.0 * large.0 / empty.0);
     }
-    let size = site.world.sql("SELECT pg_size_pretty(pg_database_size(current_database()))").await.remove(0);
-    println!(
-        "  the oldest heartbeat seen: {oldest:.1} s; Soloist {:.0} MiB; the database {size}",
-        resident(full.process.as_ref().unwrap())
-    );
-}
-
-async fn reads(site: &Site, replica: &Replica) {
-    println!("\nreads at that size, ms");
-    let deployment = |n: u32| format!("00000000-0000-7000-8000-{:012x}", u64::from(n) * 10 + 9);
-    let paths = [
-        "/v1/apps?cursor=app-N",
-        "/v1/apps?search=app-N",
-        "/v1/apps/app-N",
-        "/v1/apps/app-N/deployments",
-        "/v1/deployments/ID",
-        "/v1/deployments/ID/log",
-        "/v1/alerts",
-        "/v1/alerts?name=kind-7",
-        "/v1/workspaces?cursor=workspace-N",
-        "/v1/workspaces/workspace-N",
-        "/v1/jobs",
-        "/v1/jobs/meter/runs",
-        "/v1/replicas",
-        "/metrics",
-        "/",
-    ];
-    for path in paths {
-        let get = move || {
-            let n = fastrand::u32(1..=APPS);
-            request("GET", &path.replace('N', &n.to_string()).replace("ID", &deployment(n)), "")
-        };
-        latencies::report(path, Traffic::new(200, "", get).times(replica.address, 1, 1000).await.latencies);
-    }
-    let app = || format!("app-{}", fastrand::u32(1..=APPS));
-    let call = move || json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "get_app", "arguments": { "app": app() } } });
-    let mcp = Traffic::new(200, "succeeded", move || request("POST", "/mcp", &call().to_string()));
-    latencies::report("MCP get_app", mcp.times(replica.address, 1, 1000).await.latencies);
-    let soloist = Coordinator::builder(handle::settings(&site.world)).start().await.unwrap();
-    let send = async move || assert!(soloist.send(GetApp(app().parse().unwrap())).await.unwrap().live.is_some());
-    latencies::report("the message GetApp", repeat(vec![send], length(), 1000).await.latencies);
+    println!("  the oldest heartbeat seen: {oldest:.1} s; Soloist {memory:.0} MiB; the database {size}");
 }
 
 /// Cycles and new alerts together, as fast as they are taken.
