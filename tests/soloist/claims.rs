@@ -76,6 +76,18 @@ async fn a_loser_learns_whether_its_own_request_is_running() {
 }
 
 #[actix::test]
+async fn crowds_of_losers_of_any_size_and_a_lone_one_after_them_are_all_answered() {
+    let world = World::new();
+    let a = world.replica("[publish]\ncommand = ['true']\nmax_builds = 0").await;
+    let holder = a.publish("shop", json!({})).await.is(202);
+    for size in [60, 1, 24, 23, 3, 1].repeat(10) {
+        for reply in futures_util::future::join_all((0..size).map(|_| a.publish("shop", json!({})))).await {
+            assert_eq!(reply.refused(409, "publish_in_progress")["deployment_id"], holder["id"]);
+        }
+    }
+}
+
+#[actix::test]
 async fn b6_of_two_apps_that_race_for_a_slug_one_owns_it() {
     let world = World::new();
     let [a, b] = world.replicas("[publish]\ncommand = ['true']\nmax_builds = 0").await;

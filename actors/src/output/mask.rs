@@ -1,49 +1,53 @@
 //! Hides configured secrets.
 
-use std::{borrow::Cow, cmp::Reverse, ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
-use regex::bytes::{Regex, RegexBuilder};
+use aho_corasick::{AhoCorasick, Input, packed::Searcher};
 
 use crate::{Error, Result};
 
 /// Hiding anything shorter would shred ordinary output.
 const SHORTEST: usize = 4;
+const BEGINNING: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Mask {
-    /// Of secrets that begin at one place, it finds the longest.
-    any: Option<Arc<Regex>>,
-    longest: usize,
+    secrets: AhoCorasick,
+    /// Skips to where a secret may begin, with vector instructions. None for very many secrets.
+    beginnings: Option<Arc<Searcher>>,
 }
 
 impl Mask {
     /// Output is handled by the line, so each line of a secret is a secret.
     pub fn new(secrets: &[String]) -> Result<Self> {
-        let lines = secrets.iter().flat_map(|secret| secret.split(['\r', '\n'])).map(str::trim);
-        let mut lines: Vec<&str> = lines.filter(|line| line.len() >= SHORTEST).collect();
-        lines.sort_by_key(|line| Reverse(line.len()));
-        let pattern = lines.iter().copied().map(regex::escape).collect::<Vec<_>>().join("|");
-        let any =
-            lines.first().map(|_| RegexBuilder::new(&pattern).size_limit(1 << 30).build().map(Arc::new)).transpose();
+        let lines = secrets.iter().flat_map(|secret| secret.split(['\r', '\n'])).map(|line| line.trim().as_bytes());
+        let lines = lines.filter(|line| line.len() >= SHORTEST);
+        // Its own prefilter guesses at rare bytes, and is four times slower than none where they are common.
+        let secrets = AhoCorasick::builder().prefilter(false).build(lines.clone());
         Ok(Self {
-            any: any.map_err(|_| Error::invalid("The secrets are too large to mask. Configure fewer."))?,
-            longest: lines.first().map_or(0, |line| line.len()),
+            secrets: secrets.map_err(|_| Error::invalid("The secrets are too large to mask. Configure fewer."))?,
+            beginnings: Searcher::new(lines.map(|line| &line[..line.len().min(BEGINNING)])).map(Arc::new),
         })
     }
 
     pub fn longest(&self) -> usize {
-        self.longest
+        self.secrets.max_pattern_len()
     }
 
     /// Where secrets stand in `text`, in order. Overlapping ones count as one.
     pub fn spans(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let (mut spans, mut from) = (Vec::<Range<usize>>::new(), 0);
-        while let Some(found) = self.any.as_ref().and_then(|any| any.find_at(text, from)) {
-            match spans.last_mut() {
-                Some(last) if last.end > found.start() => last.end = last.end.max(found.end()),
-                _ => spans.push(found.range()),
+        let mut spans: Vec<Range<usize>> = Vec::new();
+        let first = match &self.beginnings {
+            Some(beginnings) => beginnings.find(text).map(|found| found.start()),
+            None => (self.secrets.patterns_len() > 0).then_some(0),
+        };
+        let Some(first) = first else { return spans };
+        for found in self.secrets.find_overlapping_iter(Input::new(text).range(first..)) {
+            let mut start = found.start();
+            while let Some(earlier) = spans.pop_if(|span| span.end > start) {
+                start = start.min(earlier.start);
             }
-            from = found.start() + 1;
+            spans.push(start..found.end());
         }
         spans
     }
@@ -65,7 +69,7 @@ impl Mask {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
+    use proptest::{collection::vec, prelude::*};
 
     use super::*;
 
@@ -73,9 +77,10 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn just_the_bytes_of_secrets_are_hidden_however_they_overlap(
-            secrets in prop::collection::vec("[é.|]{4,6}", 0..6),
-            text in "[é.|]{0,200}",
+            secrets in prop_oneof![vec("[é.|]{4,12}", 0..6), vec("[é.|]{6,12}", 150)],
+            parts in vec(("[é.|]{0,20}", 0..8usize), 0..8),
         ) {
+            let text: String = parts.iter().flat_map(|(gap, n)| [Some(gap), secrets.get(*n)]).flatten().cloned().collect();
             let spans = Mask::new(&secrets).unwrap().spans(text.as_bytes());
             let places: Vec<_> = (0..text.len())
                 .flat_map(|at| secrets.iter().map(move |secret| (at..at + secret.len(), secret)))

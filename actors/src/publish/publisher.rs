@@ -192,7 +192,13 @@ impl ProjectPublisher {
             (Some(dead), _) => self.bury(dead, ctx),
             (None, Some(waiter)) => self.claim(waiter, ctx),
             (None, None) if expected > self.waiting.len().max(1) => {
-                self.state = State::Gathering(expected, ctx.run_later(CROWD_WAIT, Self::advance));
+                let timer = ctx.run_later(CROWD_WAIT, |this, ctx| {
+                    // A timer that is cancelled just as it expires still fires.
+                    if matches!(this.state, State::Gathering(..)) {
+                        this.advance(ctx);
+                    }
+                });
+                self.state = State::Gathering(expected, timer);
             }
             (None, None) => self.advance(ctx),
         }
