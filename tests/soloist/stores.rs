@@ -199,3 +199,19 @@ async fn a_refused_login_stops_the_start_without_showing_the_password() {
         );
     }
 }
+
+#[actix::test]
+async fn a_dump_restores_whole_also_where_lz4_is_unknown() {
+    let (world, message) = (World::new(), "a long message ".repeat(5000) + "ends");
+    let mut a = world.replica("").await;
+    a.post("/v1/alerts", json!({ "name": "x", "message": message })).await.is(202);
+    a.stop().await;
+    assert_eq!(world.sql("SELECT pg_column_compression(message) FROM alerts").await, ["lz4"]);
+    let program = |name| Command::new(servers::postgres_program(name));
+    let dump = run(program("pg_dump").args(["--schema", &world.namespace, &world.database_url]));
+    fs::write(world.path("dump.sql"), dump.replace("'lz4'", "'unknown'")).unwrap();
+    world.sql(&format!("DROP SCHEMA {} CASCADE", world.namespace)).await;
+    run(program("psql").arg("--file").arg(world.path("dump.sql")).arg(&world.database_url));
+    a.start().await;
+    assert_eq!(a.alerts("x").await[0]["message"], message);
+}

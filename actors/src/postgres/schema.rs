@@ -39,7 +39,9 @@ impl Schema {
         let routines = routines.concat().concat();
         let digest = Sha256::new().chain_update(&routines).chain_update(ROUTINE_SETTINGS).finalize();
         let suffix = format!("_{}", hex::encode(&digest[..4]));
-        Self { namespace: namespace.to_owned(), routines: routines.replace("_vX", &suffix), suffix }
+        // A restore onto a server without lz4 leaves only some of them.
+        let routines = routines.replace("_vX", &suffix).replace("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION");
+        Self { namespace: namespace.to_owned(), routines, suffix }
     }
 
     /// One transaction under an advisory lock, so that any number of replicas can run it at once.
