@@ -62,10 +62,10 @@ fn any(text: &str) -> String {
     text.replace('N', &fastrand::u32(1..=APPS).to_string())
 }
 
-/// By the browser's clock, from the navigation to the frame that shows the first table.
+/// By the browser's clock, from the navigation to the frame that shows its list.
 async fn page(site: &Site, replica: &Replica) {
     let browser = Browser::start(&site.world).await;
-    let look = "() => document.querySelector('tbody tr') ? done(performance.now()) : requestAnimationFrame(look)";
+    let look = "() => document.querySelector('td, .timeline') ? done(performance.now()) : requestAnimationFrame(look)";
     let shown = format!("new Promise(done => {{ const look = {look}; look() }})");
     for view in ["apps", "apps/app-N", "alerts", "workspaces"] {
         let open = async || {
