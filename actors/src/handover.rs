@@ -19,40 +19,44 @@ struct Bunch {
     sender: Option<runtime::Id>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Handover(Arc<(Mutex<Bunch>, ArbiterHandle)>);
+pub(crate) struct Handover {
+    bunch: Mutex<Bunch>,
+    arbiter: ArbiterHandle,
+}
 
 impl Handover {
-    pub fn new(arbiter: ArbiterHandle) -> Self {
-        Self(Arc::new((Mutex::default(), arbiter)))
+    pub fn new(arbiter: ArbiterHandle) -> Arc<Self> {
+        Arc::new(Self { bunch: Mutex::default(), arbiter })
     }
 
     /// Jobs run in order. Each leaves once the caller's thread has run the tasks that are ready now.
-    pub fn pass(&self, job: impl FnOnce() + Send + 'static) {
-        let (caller, mut bunch) = (Handle::current(), self.0.0.lock());
+    pub fn pass(self: &Arc<Self>, job: impl FnOnce() + Send + 'static) {
+        let (caller, mut bunch) = (Handle::current(), self.bunch.lock());
         bunch.jobs.push(Box::new(job));
-        let leaves = bunch.jobs.len() >= FULL || caller.runtime_flavor() != RuntimeFlavor::CurrentThread;
-        if leaves || bunch.sender.replace(caller.id()) != Some(caller.id()) {
+        if bunch.jobs.len() >= FULL || caller.runtime_flavor() != RuntimeFlavor::CurrentThread {
+            self.send(&mut bunch);
+        } else if bunch.sender.replace(caller.id()) != Some(caller.id()) {
+            // A runtime that is ending drops the task at once, and that takes the lock.
             drop(bunch);
             let sender = SendsOnDrop(self.clone());
-            if !leaves {
-                caller.spawn(async move { drop(sender) });
-            }
+            caller.spawn(async move { drop(sender) });
+        }
+    }
+
+    fn send(&self, bunch: &mut Bunch) {
+        let Bunch { jobs, .. } = std::mem::take(bunch);
+        if !jobs.is_empty() {
+            self.arbiter.spawn_fn(|| jobs.into_iter().for_each(|job| job()));
         }
     }
 }
 
 /// So that the bunch leaves also when the caller's runtime ends first.
-struct SendsOnDrop(Handover);
+struct SendsOnDrop(Arc<Handover>);
 
 impl Drop for SendsOnDrop {
     fn drop(&mut self) {
-        let (bunch, arbiter) = &*self.0.0;
-        let mut bunch = bunch.lock();
-        let Bunch { jobs, .. } = std::mem::take(&mut *bunch);
-        if !jobs.is_empty() {
-            arbiter.spawn_fn(|| jobs.into_iter().for_each(|job| job()));
-        }
+        self.0.send(&mut self.0.bunch.lock());
     }
 }
 

@@ -1,5 +1,7 @@
 //! The threads of one coordinator. They end when its last handle is dropped.
 
+use std::sync::Arc;
+
 use actix::{Arbiter, ArbiterHandle, System};
 use tokio::{
     runtime::{Builder, Handle},
@@ -19,7 +21,7 @@ pub(crate) struct Thread {
 pub(crate) struct Threads {
     /// Actors, batches and connections.
     pub actors: Thread,
-    pub to_actors: Handover,
+    pub to_actors: Arc<Handover>,
     /// Apart from the rest, so that no load makes a renewal late.
     pub heartbeat: Thread,
     /// Orchestrators, sinks and jobs: code that the user supplies.
