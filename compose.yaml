@@ -2,8 +2,8 @@
 #   export SOLOIST_TOKEN=$(openssl rand -hex 24) POSTGRES_PASSWORD=$(openssl rand -hex 24)
 #   docker compose up --build
 x-replica: &replica
+  # With no `image`, each service tags its own build.
   build: .
-  image: soloist
   restart: unless-stopped
   stop_grace_period: 6m
   depends_on:
@@ -27,18 +27,18 @@ services:
     <<: *replica
     ports: ["127.0.0.1:7655:7654"]
   postgres:
-    image: postgres:17
+    image: postgres:18
     restart: unless-stopped
     environment:
       POSTGRES_USER: soloist
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    volumes: ["postgres:/var/lib/postgresql"]
     healthcheck:
       test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=soloist"]
       interval: 2s
       retries: 30
   redis:
-    image: redis:7
+    image: redis:8
     restart: unless-stopped
 
 volumes:

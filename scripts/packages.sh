@@ -20,10 +20,10 @@ need() {
 
 need_to_run() {
     if ! command -v cargo >/dev/null; then
-        echo "Install Rust 1.95 or later (https://rustup.rs), then run this again." >&2
+        echo "Install Rust 1.100 or later (https://rustup.rs), then run this again." >&2
         exit 1
     fi
-    need build-essential:cc
+    need build-essential:cc pkg-config:pkg-config libssl-dev:/usr/include/openssl/ssl.h
     command -v initdb >/dev/null || need 'postgresql:/usr/lib/postgresql/*/bin/initdb'
 }
 
@@ -35,4 +35,24 @@ need_python() {
     [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
     export PATH=$venv/bin:$PATH
+}
+
+# Each argument is COMMAND:PACKAGE, for a program that comes from conda-forge and lives in the build folder.
+need_conda() {
+    local pair prefix
+    for pair in "$@"; do
+        prefix=${CARGO_TARGET_DIR:-$PWD/target}/conda/${pair#*:}
+        if [[ ! -x $prefix/bin/${pair%%:*} ]]; then
+            command -v micromamba >/dev/null || { echo "Install micromamba, then run this again." >&2 && exit 1; }
+            micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "${pair#*:}"
+        fi
+        export PATH=$PATH:$prefix/bin
+    done
+}
+
+need_node() {
+    if ! node -e 'process.exit(Number(parseInt(process.versions.node) < 26))' 2>/dev/null; then
+        echo "Install Node.js 26 or later (https://nodejs.org), then run this again." >&2
+        exit 1
+    fi
 }

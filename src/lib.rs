@@ -10,5 +10,6 @@ mod http;
 mod log_pages;
 mod mcp;
 mod serve;
+mod wording;
 
 pub use cli::main;

@@ -1,7 +1,7 @@
 //! Calls that arrive while a statement is in flight share the next one.
 //!
-//! A lone call waits for nothing. A batch that the store rolls back is
-//! split, so that one bad row does not fail its neighbours.
+//! A lone call waits for nothing. A shared statement does not wait for a lock, and one that the store rolls
+//! back is split, so that a locked or bad row neither delays nor fails its neighbours.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -13,7 +13,10 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use crate::availability::{StoreError, Stored};
+use crate::{
+    availability::{StoreError, Stored},
+    postgres::IfLocked,
+};
 
 const QUEUE: usize = 65_536;
 const BATCH_WEIGHT: usize = 256;
@@ -42,7 +45,7 @@ pub(crate) trait Batch: Send + Sync + 'static {
     }
 
     /// Gives one reply for each item, in order.
-    fn run(&self, items: &[Self::Item]) -> impl Future<Output = Stored<Vec<Self::Reply>>> + Send;
+    fn run(&self, items: &[Self::Item], if_locked: IfLocked) -> impl Future<Output = Stored<Vec<Self::Reply>>> + Send;
 }
 
 type Answer<B> = oneshot::Sender<Stored<<B as Batch>::Reply>>;
@@ -133,15 +136,20 @@ fn serve<'a, B: Batch>(
     lane: Option<OwnedSemaphorePermit>,
 ) -> BoxFuture<'a, ()> {
     Box::pin(async move {
-        match batch.run(items).await {
+        // Only a call that has no neighbours and holds up no lane may wait.
+        let if_locked = if items.len() == 1 && lane.is_none() { IfLocked::Wait } else { IfLocked::Fail };
+        match batch.run(items, if_locked).await {
             Ok(replies) => {
                 // The next statement leaves first, or the store would idle while these callers are answered.
                 drop(lane);
                 yield_now().await;
                 answers.into_iter().zip(replies).for_each(|(answer, reply)| drop(answer.send(Ok(reply))))
             }
-            Err(StoreError::Contended | StoreError::Refused(_)) if items.len() > 1 => {
-                // A locked row must not hold up the calls that come after it.
+            Err(StoreError::Locked) if items.len() == 1 && lane.is_some() => {
+                drop(lane);
+                serve(batch, items, answers, None).await;
+            }
+            Err(StoreError::Locked | StoreError::Contended | StoreError::Refused(_)) if items.len() > 1 => {
                 drop(lane);
                 let (left, right) = items.split_at(items.len() / 2);
                 let right_answers = answers.split_off(left.len());
@@ -163,22 +171,14 @@ mod tests {
 
     use super::*;
 
-    const LOCKED: u32 = 1000;
-
     struct Doubler(Arc<parking_lot::Mutex<Vec<usize>>>);
 
     impl Batch for Doubler {
         type Item = u32;
         type Reply = u32;
         const WAITS_FOR_CROWD: bool = true;
-        async fn run(&self, items: &[u32]) -> Stored<Vec<u32>> {
+        async fn run(&self, items: &[u32], _: IfLocked) -> Stored<Vec<u32>> {
             self.0.lock().push(items.len());
-            if items == [LOCKED] {
-                std::future::pending::<()>().await;
-            }
-            if items.contains(&LOCKED) {
-                return Err(StoreError::Contended);
-            }
             if items.contains(&13) {
                 return Err(StoreError::Refused("unlucky".into()));
             }
@@ -195,14 +195,6 @@ mod tests {
             assert_eq!(reply.ok(), (item != 13).then_some(item * 2));
         }
         assert_eq!(sizes.lock()[0], HALVED_PAST);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_locked_row_holds_up_neither_its_neighbours_nor_later_calls() {
-        let batcher = Batcher::start(Doubler(Arc::default()), &Handle::current());
-        let (_stuck, neighbour) = (batcher.call(LOCKED), batcher.call(1));
-        let others = async { (neighbour.await.ok(), batcher.call(2).await.ok()) };
-        assert_eq!(timeout_at(Instant::now() + STALE, others).await, Ok((Some(2), Some(4))));
     }
 
     #[tokio::test(start_paused = true)]

@@ -16,7 +16,7 @@ use crate::{
     hint::{self, HintActor},
     metrics::Metrics,
     output::Mask,
-    postgres::Db,
+    postgres::{self, Db},
     prune::PruneActor,
     publish::{self, Builds, DispatcherActor, Registry},
     reconcile::{self, Jobs, ReconcilerActor, Reconciliation},
@@ -28,7 +28,7 @@ use crate::{
 };
 
 const ROUTINES: &[&[&str]] =
-    &[hint::ROUTINES, heartbeat::ROUTINES, alert::ROUTINES, publish::ROUTINES, reconcile::ROUTINES];
+    &[postgres::ROUTINES, hint::ROUTINES, heartbeat::ROUTINES, alert::ROUTINES, publish::ROUTINES, reconcile::ROUTINES];
 
 /// A coordinator that has not started yet.
 pub struct Builder {
@@ -88,7 +88,10 @@ impl Builder {
         let guard = halt.clone().drop_guard();
         let shared = Arc::new(share(self.settings, Routes::new(self.sinks), Threads::start(&halt).await?)?);
         if let Some((schedule, provider)) = self.provider {
-            self.jobs.push((schedule, Arc::new(Reconciliation { db: shared.db.clone(), provider })));
+            self.jobs.push((
+                schedule,
+                Arc::new(Reconciliation { db: shared.db.clone(), mask: shared.mask.clone(), provider }),
+            ));
         }
         let builds = Builds::new(shared.clone(), self.orchestrator);
         let (alerts, jobs) = (Alerts::new(shared.clone()), Jobs::new(shared.clone(), self.jobs));
@@ -110,7 +113,7 @@ impl Builder {
         supervisor.start("dispatcher", actors, &builds, DispatcherActor);
         supervisor.start("reconciler", actors, &jobs, ReconcilerActor::new);
         supervisor.start("hints", actors, &shared, HintActor);
-        supervisor.start("prune", actors, &shared, PruneActor);
+        supervisor.start("prune", actors, &shared, PruneActor::new);
         Ok(Coordinator::new(Core { publishers: Registry::new(builds), alerts, jobs, supervisor, shared }, guard))
     }
 }

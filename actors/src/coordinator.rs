@@ -7,8 +7,8 @@ use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Error, Request, Result, alert::Alerts, heartbeat::depart, publish::Registry, reconcile::Jobs, shared::Shared,
-    supervise::Supervisor,
+    Error, Request, Result, alert::Alerts, heartbeat::depart, publish::Registry, reconcile::Jobs, request::Quota,
+    shared::Shared, supervise::Supervisor,
 };
 
 /// How long calls in flight get to end.
@@ -45,8 +45,12 @@ impl Coordinator {
 
     /// Sends a typed message, from any thread with a Tokio runtime, and gives its reply.
     pub async fn send<R: Request>(&self, request: R) -> Result<R::Reply> {
-        let room = if request.waits() { &self.0.waits } else { &self.0.requests };
-        let _place = room.try_acquire().map_err(|_| Error::overloaded())?;
+        let permit = match request.quota() {
+            Quota::Requests => Some(self.0.requests.try_acquire()),
+            Quota::Waits => Some(self.0.waits.try_acquire()),
+            Quota::Unlimited => None,
+        };
+        let _permit = permit.transpose().map_err(|_| Error::overloaded())?;
         request.perform(&self.0.core).await
     }
 

@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{ActorHealth, Page, availability::Availability, coordinator::Core, request::request};
+use crate::{
+    ActorHealth, Page,
+    availability::Availability,
+    coordinator::Core,
+    request::{Quota, request},
+};
 
 /// Reads this replica's health from memory.
 #[derive(Clone, Debug)]
@@ -27,13 +32,20 @@ pub struct Health {
     pub actors: BTreeMap<String, ActorHealth>,
 }
 
+impl Health {
+    /// Like `ready`, but whether or not PostgreSQL answers.
+    pub fn takes_alerts(&self) -> bool {
+        !self.draining && self.actors.values().all(|actor| actor.running)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct StoreHealth {
     pub up: bool,
     pub error: Option<String>,
 }
 
-request!(GetHealth => Health, waits: |_| true, |self, core| Ok(health(core)));
+request!(GetHealth => Health, quota: |_| Quota::Unlimited, |self, core| Ok(health(core)));
 
 pub(crate) fn health(core: &Core) -> Health {
     let shared = &core.shared;

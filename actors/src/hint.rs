@@ -100,7 +100,7 @@ impl Hints {
         }
     }
 
-    async fn forward(&self, db: &Db, replica: Uuid) {
+    async fn forward(&self, db: &Db, replica: Uuid) -> ! {
         loop {
             self.to_send.notified().await;
             self.flush(db, replica).await;
@@ -109,7 +109,7 @@ impl Hints {
     }
 }
 
-async fn listen(shared: &Shared) {
+async fn listen(shared: &Shared) -> ! {
     let apply = |hint: Hint| match hint {
         Hint::Resolved(key) => shared.tell_alert_actor(Forget(key)),
         _ => shared.hints.apply(hint),
@@ -119,9 +119,8 @@ async fn listen(shared: &Shared) {
         _ => {}
     };
     loop {
-        if let Err(error) = shared.db.listen(heard).await {
-            tracing::debug!(%error, "not listening for hints");
-        }
+        let Err(error) = shared.db.listen(heard).await;
+        tracing::debug!(%error, "not listening for hints");
         tokio::time::sleep(POLL).await;
     }
 }
@@ -150,7 +149,7 @@ impl Drop for Watch<'_> {
     }
 }
 
-/// Carries hints to and from the other replicas.
+/// Carries hints to and from the other replicas, and finds out when PostgreSQL is back.
 pub(crate) struct HintActor(pub Arc<Shared>);
 
 impl Actor for HintActor {
@@ -161,7 +160,11 @@ impl Actor for HintActor {
         ctx.spawn(fut::wrap_future(async move {
             let Shared { hints, db, settings, .. } = &*shared;
             hints.tell_peers(Hint::Hello);
-            tokio::join!(hints.forward(db, settings.replica), listen(&shared));
+            tokio::select! {
+                never = hints.forward(db, settings.replica) => never,
+                never = listen(&shared) => never,
+                never = db.watch() => never,
+            }
         }));
     }
 }

@@ -57,7 +57,6 @@ mod shared;
 mod supervise;
 mod text;
 mod threads;
-mod tls;
 mod window_claim;
 
 pub use async_trait::async_trait;
@@ -81,7 +80,6 @@ pub use self::{
     settings::{AlertSettings, LeaseTerms, PublishSettings, Settings},
     supervise::ActorHealth,
     text::{Name, Reason, shorten},
-    tls::tls_provider,
 };
 
 #[cfg(test)]

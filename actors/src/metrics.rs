@@ -13,7 +13,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{Code, Error, JobState, health::health, request::request};
+use crate::{
+    Code, Error, JobState,
+    health::health,
+    request::{Quota, request},
+};
 
 /// A scrape must succeed while PostgreSQL is away.
 const READ_LIMIT: Duration = Duration::from_secs(2);
@@ -82,7 +86,7 @@ fn gauges(label: &'static str, values: impl Iterator<Item = (String, f64)>) -> F
 #[derive(Clone, Debug)]
 pub struct GetMetrics;
 
-request!(GetMetrics => String, waits: |_| true, |self, core| {
+request!(GetMetrics => String, quota: |_| Quota::Unlimited, |self, core| {
     let (shared, metrics) = (&core.shared, &core.shared.metrics);
     let reads = async {
         let depths = shared.db.one::<BTreeMap<String, f64>>("outbox_depth", &[]).await?;

@@ -39,6 +39,9 @@ impl FromStr for Period {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if let Some(advice) = ambiguity(text.trim()) {
+            return Err(Error::invalid(format!("{} is ambiguous. {advice}", quote(text))));
+        }
         let span = text.trim().to_lowercase().parse::<Span>();
         span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
             .and_then(Duration::try_from)
@@ -50,6 +53,19 @@ impl FromStr for Period {
                 ))
             })
     }
+}
+
+/// What to write instead of a text that people read in two ways.
+fn ambiguity(text: &str) -> Option<&'static str> {
+    let units = text.split(|c: char| !c.is_alphabetic()).filter(|unit| !unit.is_empty());
+    // After hours, or after the T of ISO 8601, an M can only mean minutes.
+    if units.take_while(|unit| !unit.starts_with(['h', 'H']) && !unit.ends_with(['t', 'T'])).any(|unit| unit == "M") {
+        return Some(
+            "M can mean minutes or months. Write m for minutes; for months, whose lengths differ, write days, such as 30d.",
+        );
+    }
+    let has_thousands = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    text.split(',').skip(1).any(has_thousands).then_some("Write the number without a comma.")
 }
 
 impl fmt::Display for Period {
@@ -96,6 +112,16 @@ mod tests {
         assert_eq!("1h30m".parse(), Ok(Period::secs(5400)));
         for bad in ["30", "", "-5s", "1 month", "soon"] {
             assert!(bad.parse::<Period>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn what_people_read_in_two_ways_is_refused() {
+        for ambiguous in ["1M", " 6 M", "1M 2d", "1M30s", "1,000s"] {
+            assert!(ambiguous.parse::<Period>().unwrap_err().detail.contains("ambiguous"), "{ambiguous}");
+        }
+        for minutes in ["90m", "90 MIN", "1H30M", "PT90M", "1h, 30m"] {
+            assert_eq!(minutes.parse(), Ok(Period::secs(5400)), "{minutes}");
         }
     }
 

@@ -12,6 +12,9 @@ const YEAR: Period = Period::days(366);
 #[derive(Clone)]
 pub struct Settings {
     pub database_url: String,
+    /// libpq's variables, such as `PGSSLMODE`, and `HOME`. They give what `database_url` leaves out.
+    /// By default they are the process's own.
+    pub database_environment: BTreeMap<String, String>,
     pub redis_url: Option<String>,
     /// The PostgreSQL schema and the Redis prefix. Replicas cooperate within one namespace.
     pub namespace: String,
@@ -64,6 +67,10 @@ impl Settings {
     pub fn new(database_url: impl Into<String>) -> Self {
         Self {
             database_url: database_url.into(),
+            database_environment: std::env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+                .filter(|(name, _)| name.starts_with("PG") || name == "HOME")
+                .collect(),
             redis_url: None,
             namespace: "soloist".into(),
             replica: Uuid::now_v7(),

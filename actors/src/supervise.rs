@@ -46,7 +46,7 @@ impl Supervisor {
         self.report(name, true, 0);
         thread.arbiter.spawn_fn(move || {
             actix::spawn(async move {
-                for restarts in 1.. {
+                for restarts in 1..=u64::MAX {
                     let end = actix::spawn(Context::with_receiver(mailbox).into_future(make(parts.clone()))).await;
                     tracing::error!(actor = name, panicked = end.is_err(), "actor ended; restarting it");
                     // Messages sent during the pause wait for the next life.

@@ -16,6 +16,7 @@ use crate::{
     Error, Result, Settings,
     availability::{Availability, StoreError, Stored},
     batch::{Batch, Batcher},
+    postgres::IfLocked,
 };
 
 /// How long a caller in a hurry waits for a store.
@@ -50,7 +51,6 @@ pub(crate) struct WindowClaims {
 impl WindowClaims {
     pub fn new(settings: &Settings, runtime: &Handle) -> Result<Self> {
         let connect = |url: &String| {
-            crate::tls_provider();
             let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
             let pool = Manager::new_with_config(url.trim(), config)
                 .ok()
@@ -113,8 +113,10 @@ impl WindowClaims {
 
     /// Finds out whether Redis takes writes, also while it is being skipped.
     pub async fn probe(&self) {
-        if let Some((commands, _)) = &self.redis {
-            let _ = commands.call(self.set("probe", b"", BRIEF)).await;
+        if let Some((commands, availability)) = &self.redis
+            && commands.call(self.set("probe", b"", BRIEF)).await.is_ok()
+        {
+            availability.took_write(true);
         }
     }
 
@@ -143,7 +145,7 @@ impl WindowClaims {
         let Some((commands, availability)) = self.unless_silent() else {
             return Err(StoreError::NotSent(String::new()));
         };
-        timeout(STORE_LIMIT, commands.call(command())).await.unwrap_or_else(|_| Err(availability.timed_out()))
+        timeout(STORE_LIMIT, commands.call(command())).await.unwrap_or_else(|_| Err(availability.fell_silent()))
     }
 }
 
@@ -156,7 +158,7 @@ impl Batch for Commands {
     type Item = Cmd;
     type Reply = Value;
 
-    async fn run(&self, commands: &[Cmd]) -> Stored<Vec<Value>> {
+    async fn run(&self, commands: &[Cmd], _: IfLocked) -> Stored<Vec<Value>> {
         let mut pipeline = redis::Pipeline::with_capacity(commands.len());
         for command in commands {
             pipeline.add_command(command.clone());
@@ -167,15 +169,12 @@ impl Batch for Commands {
             pipeline.query_async::<Vec<Value>>(connection).await.map_err(|error| error.to_string())
         };
         let error = match timeout(STORE_LIMIT, send).await {
-            Ok(Ok(values)) => {
-                self.availability.answered();
-                return Ok(values);
-            }
+            Ok(Ok(values)) => return Ok(values),
             Ok(Err(cause)) => {
                 self.availability.failed(&cause);
                 StoreError::Unknown(cause)
             }
-            Err(_) => self.availability.timed_out(),
+            Err(_) => self.availability.fell_silent(),
         };
         // After a failover the connection can lead to a read-only replica.
         drop(used.map(Connection::take));

@@ -122,7 +122,7 @@ pub async fn temporal(load: Load) -> Figures {
         grpc.port(),
         address.port()
     );
-    let mut command = Command::new(installed("temporal/bin/temporal"));
+    let mut command = Command::new("temporal");
     let server = Process::listening(command.args(options.split(' ')).current_dir(&folder), address).await;
     let (path, body) =
         ("/api/v1/namespaces/default/workflows", r#"{"workflowType":{"name":"hold"},"taskQueue":{"name":"none"}}"#);

@@ -10,6 +10,7 @@ import contextlib
 import hmac
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -39,7 +40,7 @@ fences: dict[str, int] = {}
 def run(build: Build, deployment: str, request: dict[str, Any]) -> None:
     with tempfile.NamedTemporaryFile("r") as url_file:
         given = {name: request[name] or "" for name in ("app", "slug", "revision", "fence")}
-        given |= {f"param_{name}": value for name, value in request["params"].items()}
+        given |= {f"param_{re.sub('[-.]', '_', name)}": value for name, value in request["params"].items()}
         given |= {"deployment": deployment, "url_file": url_file.name}
         variables = {f"SOLOIST_{name.upper()}": str(value) for name, value in given.items()}
         try:

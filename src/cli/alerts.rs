@@ -94,7 +94,7 @@ impl Command {
             }
             Self::Test { sink } => {
                 let said: SinkAnswer = api.call(api.request(Method::POST, &["sinks", sink.as_str(), "test"])).await?;
-                api.print(&said, |said| {
+                api.show(&said, |said| {
                     format!("{}: {}", if said.delivered { "delivered" } else { "failed" }, said.answer)
                 })?;
                 Ok(if said.delivered { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -12,7 +12,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use soloist_actors::{Code, Health, Page, Paging};
 
 use super::{TRY_LATER, show};
-use crate::{config::Address, drivers::client, http::Problem};
+use crate::{
+    config::Address,
+    drivers::client,
+    http::{Problem, Purpose},
+};
 
 /// Longer than any wait that is asked of the server, and than a stream's keep-alive.
 const SILENCE_LIMIT: Duration = Duration::from_secs(45);
@@ -31,7 +35,7 @@ impl Api {
     pub fn new(url: &str, token: Option<&str>, json: bool) -> Result<Self> {
         let address = Address::parse(url).map_err(|error| anyhow!("SOLOIST_URL: {error}"))?;
         let mut builder = client::builder(&address).read_timeout(SILENCE_LIMIT);
-        if let Some(token) = token.map(str::trim).filter(|token| !token.is_empty()) {
+        if let Some(token) = token.map(|token| token.trim_prefix('\u{feff}').trim()) {
             builder = builder.default_headers(client::secret_header(AUTHORIZATION, &format!("Bearer {token}"))?);
         }
         Ok(Self { json, address, client: builder.build()?, reached: Cell::new(false) })
@@ -39,7 +43,9 @@ impl Api {
 
     /// A request for a path under `/v1`.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.client.request(method, self.address.join(&[&["v1"], path].concat()))
+        // A POST needs a length to pass a proxy that speaks HTTP/1.0, and an empty body is sent without one.
+        let body = if method == Method::POST { "{}" } else { "" };
+        self.client.request(method, self.address.join(&[&["v1"], path].concat())).body(body)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
@@ -121,17 +127,23 @@ impl Api {
         )
     }
 
-    pub async fn ready(&self) -> Result<ExitCode> {
-        let response =
-            self.client.get(self.address.join(&["readyz"])).send().await.map_err(|error| self.unreachable(error))?;
+    pub async fn ready(&self, purpose: Purpose) -> Result<ExitCode> {
+        let request = self.client.get(self.address.join(&["readyz"])).query(&[("for", purpose)]);
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let is_ready = response.status().is_success();
         let health: Health = response.json().await.map_err(|error| self.unreachable(error))?;
-        self.print(&health, |health| if health.ready { "ready" } else { "not ready" }.into())?;
-        Ok(ExitCode::from(if health.ready { 0 } else { TRY_LATER }))
+        self.show(&health, |_| if is_ready { "ready" } else { "not ready" }.into())?;
+        Ok(ExitCode::from(if is_ready { 0 } else { TRY_LATER }))
     }
 
     /// Prints a result, as JSON if that was asked for.
+    pub fn show<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> std::io::Result<()> {
+        if self.json { show::json(value) } else { show::line(text(value)) }
+    }
+
+    /// The same, for a command that has succeeded.
     pub fn print<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<ExitCode> {
-        if self.json { show::json(value) } else { show::line(text(value)) }?;
+        self.show(value, text)?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -153,7 +165,7 @@ impl Api {
 #[derive(clap::Args)]
 pub struct Limit {
     /// The most rows to print
-    #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, short = 'n', default_value_t = 50, value_parser = |text: &str| crate::wording::parse(text).map(std::num::NonZeroU32::get))]
     pub limit: u32,
 }
 

@@ -39,7 +39,7 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
         /// Start this many lines before the end
-        #[arg(long)]
+        #[arg(long, value_parser = crate::wording::parse::<u32>)]
         tail: Option<u32>,
     },
     /// Stop a deployment, and wait until it has stopped
@@ -187,7 +187,7 @@ async fn cancel(api: &Api, id: Uuid, force: bool, no_wait: bool) -> Result<ExitC
             show::note("The build has not stopped yet. If it cannot be reached, an admin can cancel with --force.");
         }
     }
-    api.print(&deployment, follow::verdict)?;
+    api.show(&deployment, follow::verdict)?;
     // Too late: it went live.
     Ok(if deployment.status == Status::Succeeded { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -10,14 +10,17 @@ mod setup;
 mod show;
 mod workspaces;
 
-use std::{io::ErrorKind, path::PathBuf, process::ExitCode, time::Duration};
+use std::{ffi::OsString, io::ErrorKind, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use soloist_actors::Code;
 
 use self::api::Api;
-use crate::{drivers::process::watchdog, http::Problem};
+use crate::{
+    drivers::process::watchdog,
+    http::{Problem, Purpose},
+};
 
 /// `EX_TEMPFAIL`: nothing is wrong with the request, but it was not carried out.
 const TRY_LATER: u8 = 75;
@@ -36,7 +39,7 @@ struct Cli {
         help_heading = "Client"
     )]
     url: String,
-    /// A token's secret
+    /// A token's secret; SOLOIST_TOKEN_FILE can name a file that holds it
     #[arg(long, global = true, env = "SOLOIST_TOKEN", hide_env_values = true, help_heading = "Client")]
     token: Option<String>,
     /// Print the result as JSON
@@ -50,7 +53,13 @@ struct Cli {
 struct ConfigFile {
     /// The config file [default: soloist.toml]
     #[arg(long, short, env = "SOLOIST_CONFIG")]
-    config: Option<PathBuf>,
+    config: Option<OsString>,
+}
+
+impl ConfigFile {
+    fn path(&self) -> Option<&Path> {
+        self.config.as_ref().filter(|path| !path.is_empty()).map(Path::new)
+    }
 }
 
 #[derive(Subcommand)]
@@ -87,32 +96,47 @@ enum ClientCommand {
     #[command(subcommand)]
     Workspace(workspaces::Command),
     /// Exit with 0 if the server is ready for traffic
-    Ready,
+    Ready {
+        /// What it must be able to serve
+        #[arg(long = "for", value_enum, default_value_t)]
+        purpose: Purpose,
+    },
 }
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let json = cli.json;
+    if let Command::Watchdog { grace_millis, command } = &cli.command {
+        return watchdog::main(Duration::from_millis(*grace_millis), command)
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     actix::System::new().block_on(run(cli)).unwrap_or_else(|error| report(&error, json))
 }
 
 async fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
-        Command::Serve(file) => crate::serve::serve(file.config.as_deref()).await?,
-        Command::Init(file) => setup::init(file.config.as_deref())?,
-        Command::Check(file) => return setup::check(file.config.as_deref()).await,
-        Command::Client(command) => return call(command, &Api::new(&cli.url, cli.token.as_deref(), cli.json)?).await,
+        Command::Serve(file) => crate::serve::serve(file.path()).await?,
+        Command::Init(file) => setup::init(file.path())?,
+        Command::Check(file) => return setup::check(file.path()).await,
+        Command::Client(command) => {
+            let token =
+                cli.token.filter(|token| !token.trim().is_empty()).map(Ok).or_else(token_from_file).transpose()?;
+            return call(command, &Api::new(&cli.url, token.as_deref(), cli.json)?).await;
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "soloist", &mut script);
             show::line(String::from_utf8_lossy(&script))?;
         }
-        Command::Watchdog { grace_millis, command } => {
-            watchdog::run(Duration::from_millis(grace_millis), &command).await?
-        }
+        Command::Watchdog { .. } => unreachable!("it has a runtime of its own"),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn token_from_file() -> Option<Result<String>> {
+    let path = std::env::var("SOLOIST_TOKEN_FILE").ok().filter(|path| !path.is_empty())?;
+    Some(crate::config::read_secret_file("SOLOIST_TOKEN_FILE", &path))
 }
 
 async fn call(command: ClientCommand, api: &Api) -> Result<ExitCode> {
@@ -123,7 +147,7 @@ async fn call(command: ClientCommand, api: &Api) -> Result<ExitCode> {
         ClientCommand::Alert(command) => command.run(api).await,
         ClientCommand::Job(command) => command.run(api).await,
         ClientCommand::Workspace(command) => command.run(api).await,
-        ClientCommand::Ready => api.ready().await,
+        ClientCommand::Ready { purpose } => api.ready(purpose).await,
     }
 }
 

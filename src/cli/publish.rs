@@ -20,14 +20,14 @@ pub struct Publish {
     /// What to build, such as a commit or an image tag
     #[arg(long, short)]
     revision: Option<Revision>,
-    /// The app's link name [default: the present one; at first, the id]
+    /// The app's link name [default: the present one; at first, the id as a DNS label]
     #[arg(long)]
     slug: Option<Slug>,
     /// A value for the orchestrator; may be repeated
     #[arg(long = "param", short, value_name = "NAME=VALUE", value_parser = pair)]
     params: Vec<(String, String)>,
     /// The version's order; one below the highest accepted is refused
-    #[arg(long)]
+    #[arg(long, value_parser = crate::wording::parse::<i64>)]
     sequence: Option<i64>,
     #[command(flatten)]
     manner: Manner,
@@ -38,7 +38,7 @@ pub struct Rollback {
     /// The app's id
     app: AppId,
     /// A successful deployment [default: the release before the live one]
-    #[arg(long)]
+    #[arg(long, value_parser = crate::wording::parse::<Uuid>)]
     to: Option<Uuid>,
     #[command(flatten)]
     manner: Manner,
@@ -99,7 +99,7 @@ impl Manner {
         if !self.no_wait {
             deployment = follow::to_end(api, deployment.id).await?;
         }
-        api.print(&deployment, follow::verdict)?;
+        api.show(&deployment, follow::verdict)?;
         Ok(follow::exit_code(&deployment))
     }
 }

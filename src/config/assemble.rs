@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use percent_encoding::percent_decode_str;
 use soloist_actors::{Builder, Coordinator, LogSink, Period, Schedule, Settings, Severity};
 use uuid::Uuid;
 
 use super::{
     Address, Config, Secret,
     sections::{Job, ProviderKind, Publish, Reconcile, Sink, SinkKind},
-    values::Arguments,
+    values::{Arguments, Verbatim},
 };
 use crate::drivers::{
     CommandJob, CommandOrchestrator, HttpJob, HttpOrchestrator, Program,
@@ -24,7 +23,6 @@ const ONE_OF: &str = "give either command or url: not both, and not neither.";
 impl Config {
     /// `private_url` stands in for a missing `database_url`.
     pub fn assemble(&self, replica: Uuid, private_url: &str) -> Result<Builder> {
-        soloist_actors::tls_provider();
         let mut builder = Coordinator::builder(self.settings(replica, private_url));
         if let Some(publish) = &self.publish {
             builder = self.add_orchestrator(builder, publish).context("publish")?;
@@ -46,6 +44,9 @@ impl Config {
     pub fn settings(&self, replica: Uuid, private_url: &str) -> Settings {
         let mut settings = Settings::new(self.database_url.as_ref().map_or(private_url, Secret::expose));
         let host = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        if self.database_url.is_none() {
+            settings.database_environment.clear();
+        }
         settings.replica = replica;
         settings.replica_name =
             self.replica_name.clone().unwrap_or_else(|| format!("{}:{}", host(), self.listen.port()));
@@ -84,39 +85,14 @@ impl Config {
         publish.chain(jobs).filter_map(program).collect()
     }
 
-    /// Soloist's own secrets: commands do not inherit them.
-    fn own_secrets(&self) -> Vec<String> {
-        let provider = self.reconcile.iter().map(|reconcile| &reconcile.api_key);
-        let keys = self.sinks.iter().flat_map(|sink| [&sink.secret, &sink.routing_key]).chain(provider);
-        let keys =
-            keys.chain(self.publish.iter().map(|publish| &publish.token)).chain(self.jobs.iter().map(|job| &job.token));
-        let urls = self.sinks.iter().map(|sink| &sink.url).chain([&self.database_url, &self.redis_url]);
-        let all = keys.chain(urls).flatten().chain(self.tokens.iter().map(|token| &token.secret));
-        let mut secrets: Vec<String> = all.map(|secret| secret.expose().to_owned()).collect();
-        let addresses =
-            self.publish.iter().map(|publish| &publish.url).chain(self.jobs.iter().map(|job| &job.url)).flatten();
-        let urls = secrets.iter().map(String::as_str).chain(addresses.map(|address| address.0.as_str()));
-        let passwords: Vec<String> = urls
-            .filter_map(password)
-            .flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into()])
-            .collect();
-        secrets.extend(passwords);
-        secrets
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        let given = self.publish.iter().map(|publish| &publish.secrets).chain(self.jobs.iter().map(|job| &job.secrets));
-        given.flat_map(BTreeMap::values).map(|secret| secret.expose().to_owned()).chain(self.own_secrets()).collect()
-    }
-
-    fn program(&self, command: &Arguments, secrets: &BTreeMap<String, Secret>, grace: Period) -> Result<Program> {
+    fn program(&self, command: &Arguments, secrets: &BTreeMap<String, Verbatim>, grace: Period) -> Result<Program> {
         let plain =
             |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         ensure!(
             secrets.keys().all(plain),
             "secrets: name each one as an environment variable, with letters, digits and '_'."
         );
-        let given = secrets.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        let given = secrets.iter().map(|(name, value)| (name.clone(), value.0.clone()));
         let grace = grace.within("grace", Period::secs(0), Period::secs(600))?;
         Ok(Program::new(command.0.clone(), self.folder.clone(), grace.0, &self.own_secrets(), given))
     }
@@ -218,15 +194,4 @@ fn address(url: &Option<Secret>, default: Option<&str>) -> Result<Address> {
 /// A key that would have no effect is a mistake.
 fn only_for(what: &str, keys: &[(&str, bool)]) -> Result<()> {
     keys.iter().find(|(_, given)| *given).map_or(Ok(()), |(key, _)| bail!("{key} applies only to {what}. Remove it."))
-}
-
-/// A URL parser would refuse PostgreSQL's lists of hosts.
-fn password(url: &str) -> Option<&str> {
-    let authority = url.split_once("://")?.1.split('/').next()?;
-    let in_query = || url.split(['?', '&']).find_map(|pair| pair.strip_prefix("password="));
-    authority
-        .rsplit_once('@')
-        .and_then(|(user, _)| user.split_once(':'))
-        .map(|(_, password)| password)
-        .or_else(in_query)
 }

@@ -1,9 +1,11 @@
 //! `SOLOIST_*` variables: a key's path in capitals, joined by `_`.
 //!
 //! A variable that fits no key or section is left alone, since container platforms and Soloist's
-//! own command line use the same prefix.
+//! own command line use the same prefix. One that ends in `_FILE` names a file that holds the value.
 
-use anyhow::{Result, anyhow};
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, ensure};
 use toml::{Table, Value};
 
 const KEYS: [&str; 17] = [
@@ -43,29 +45,101 @@ const NOT_TEXT: [&str; 13] = [
     "jobs",
     "tokens",
 ];
+/// Without one of these Soloist would run, but with a private database or without a check.
+const NEVER_EMPTY: [&str; 3] = ["database_url", "tokens", "secret"];
+
+pub(super) fn variables() -> Result<Vec<(String, String)>> {
+    let ours = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .filter(|(name, _)| name.starts_with("SOLOIST_"));
+    ours.map(|(name, value)| {
+        let value =
+            value.into_string().map_err(|_| anyhow!("{name} is not UTF-8 text. Pass binary data as base64."))?;
+        Ok((name, value))
+    })
+    .collect()
+}
+
+pub fn read_secret_file(variable: &str, path: &str) -> Result<String> {
+    // The path is not shown: it may be the secret itself, put into the wrong variable.
+    std::fs::read_to_string(path.trim()).map_err(|error| {
+        anyhow!("Cannot read the file that {variable} names: {error}. Name a readable UTF-8 text file.")
+    })
+}
 
 /// Gives the names of the variables that it left alone.
 pub(super) fn apply(config: &mut Table, variables: impl Iterator<Item = (String, String)>) -> Result<Vec<String>> {
-    let (mut variables, mut ignored) = (variables.collect::<Vec<_>>(), Vec::new());
-    // A whole list comes before its entries' keys.
-    variables.sort();
-    for (name, text) in variables {
-        let Some(path) = name.strip_prefix("SOLOIST_").map(str::to_ascii_lowercase) else { continue };
-        let (head, rest) = path.split_once('_').unwrap_or((&path, ""));
-        let (table, key) = if KEYS.contains(&path.as_str()) {
-            (&mut *config, path.as_str())
-        } else if SECTIONS.contains(&head) && !rest.is_empty() {
-            (section(config, head)?, rest)
-        } else if LISTS.contains(&head) {
-            entry(config, head, rest)
-                .ok_or_else(|| anyhow!("{name} fits no [[{head}]] entry. Add the entry, or unset the variable."))?
-        } else {
-            ignored.extend((!["url", "token", "config", "log"].contains(&path.as_str())).then_some(name));
+    // In this order, a whole list comes before its entries' keys.
+    let variables: BTreeMap<String, String> = variables.collect();
+    let mut in_order: Vec<_> = variables.iter().collect();
+    in_order.sort_by_key(|(name, _)| name.trim_suffix("_FILE"));
+    let mut ignored = Vec::new();
+    for (name, value) in in_order {
+        let (plain, is_given) = (name.trim_suffix("_FILE"), |value: &String| !value.trim().is_empty());
+        let Some(path) = plain.strip_prefix("SOLOIST_").map(str::to_ascii_lowercase) else { continue };
+        let has_file = variables.get(&format!("{plain}_FILE")).is_some_and(is_given);
+        let is_needed = NEVER_EMPTY.iter().any(|key| path.ends_with(key)) || path.contains("_secrets_");
+        if is_set_by_platform(&path, value, &variables) || (!is_given(value) && (has_file || !is_needed)) {
+            continue;
+        }
+        let Some((table, key)) = place(config, name, &path)? else {
+            ignored.extend((!["url", "token", "config", "log"].contains(&path.as_str())).then(|| name.clone()));
             continue;
         };
+        let text = if plain != name && has_file {
+            ensure!(!variables.get(plain).is_some_and(is_given), "{plain} and {name} are both set. Keep one.");
+            read_secret_file(name, value)?
+        } else {
+            value.clone()
+        };
+        if key.starts_with("secrets_") && plain != name {
+            if !has_file {
+                continue;
+            }
+            // Some tools want the path, so a command gets that too.
+            set(table, &format!("{key}_file"), value.clone())?;
+        } else if !key.starts_with("secrets_") && !is_given(&text) {
+            let is_known = table.contains_key(key) || (name != plain && variables.contains_key(plain));
+            ensure!(is_known || !is_needed, "{name} is empty. Give it a value, or unset it.");
+            continue;
+        }
         set(table, key, text).map_err(|error| anyhow!("{name}: {error}"))?;
     }
     Ok(ignored)
+}
+
+/// Kubernetes and Docker tell every container the address of each service, such as `soloist-alerts`.
+fn is_set_by_platform(path: &str, value: &str, all: &BTreeMap<String, String>) -> bool {
+    let is_protocol = |word: &str| ["tcp", "udp", "sctp"].contains(&word);
+    let words: Vec<&str> = path.split('_').collect();
+    let has_link = |service: &[&str]| {
+        let link = all.get(&format!("SOLOIST_{}_PORT", service.join("_").to_ascii_uppercase()));
+        link.and_then(|link| link.split_once("://")).is_some_and(|(scheme, _)| is_protocol(scheme))
+    };
+    // A secret or an alert can have any name, so there only the platform's own link settles it.
+    let is_free_name = words.contains(&"secrets") || words.contains(&"windows");
+    (1..words.len()).any(|at| match words[at..] {
+        _ if is_free_name && !has_link(&words[..at]) => false,
+        ["port"] | ["service", "host"] => true,
+        ["port", _, protocol, ..] => is_protocol(protocol),
+        ["service", "port", ..] => value.parse::<u16>().is_ok(),
+        _ => false,
+    })
+}
+
+/// The table that `path` leads to, and the key in it.
+fn place<'a, 'p>(config: &'a mut Table, name: &str, path: &'p str) -> Result<Option<(&'a mut Table, &'p str)>> {
+    let (head, rest) = path.split_once('_').unwrap_or((path, ""));
+    Ok(if KEYS.contains(&path) {
+        Some((config, path))
+    } else if SECTIONS.contains(&head) && !rest.is_empty() {
+        Some((section(config, head)?, rest))
+    } else if LISTS.contains(&head) {
+        let missing = || anyhow!("{name} fits no [[{head}]] entry. Add the entry, or unset the variable.");
+        Some(entry(config, head, rest).ok_or_else(missing)?)
+    } else {
+        None
+    })
 }
 
 fn section<'a>(table: &'a mut Table, name: &str) -> Result<&'a mut Table> {

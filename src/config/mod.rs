@@ -3,6 +3,7 @@
 mod access;
 mod assemble;
 mod environment;
+mod secrets;
 mod sections;
 mod values;
 
@@ -18,6 +19,7 @@ use soloist_actors::Period;
 
 pub use self::{
     access::{Role, Token},
+    environment::read_secret_file,
     values::{Address, LogFormat, Secret},
 };
 use self::{
@@ -33,6 +35,7 @@ pub struct Config {
     #[serde(deserialize_with = "values::socket_address")]
     pub listen: SocketAddr,
     pub database_url: Option<Secret>,
+    #[serde(deserialize_with = "values::unless_empty")]
     pub redis_url: Option<Secret>,
     pub namespace: String,
     data_dir: Option<PathBuf>,
@@ -99,8 +102,7 @@ impl Config {
                 anyhow!("Cannot read {}: {error}. Name a UTF-8 text file; `soloist init` writes one.", path.display())
             })?,
         };
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let variables = environment::variables()?.into_iter();
         let mut config =
             Self::parse(&text, variables).with_context(|| format!("In {} or the environment", path.display()))?;
         config.folder = path.parent().unwrap_or(&path).to_owned();
@@ -118,23 +120,8 @@ impl Config {
             )
         })?;
         let ignored = environment::apply(&mut table, variables)?;
-        let mut config: Self = serde_path_to_error::deserialize(table).map_err(|error| {
-            // A misplaced secret would be quoted.
-            let message = match error.inner().message().rsplit_once(", expected ") {
-                Some((found, expected)) if found.starts_with("invalid type") => {
-                    format!(
-                        "this must be {}",
-                        if expected.starts_with("struct") || expected == "a map" {
-                            "a table of keys and values"
-                        } else {
-                            expected
-                        }
-                    )
-                }
-                _ => error.inner().message().to_owned(),
-            };
-            anyhow!("{}: {message}", error.path())
-        })?;
+        let mut config: Self = serde_path_to_error::deserialize(table)
+            .map_err(|error| anyhow!("{}: {}", error.path(), crate::wording::plain(error.inner().message())))?;
         config.ignored = ignored;
         access::check(&config.tokens)?;
         config.drain_delay().within("drain_delay", Period::secs(0), Period::secs(600))?;

@@ -8,7 +8,7 @@ use soloist_actors::{AlertName, Name, Period, Severity};
 
 use super::{
     Address, Secret,
-    values::{Arguments, choice},
+    values::{Arguments, Verbatim, choice},
 };
 
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ pub struct Publish {
     pub grace: Option<Period>,
     pub request_timeout: Option<Period>,
     #[serde(default)]
-    pub secrets: BTreeMap<String, Secret>,
+    pub secrets: BTreeMap<String, Verbatim>,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,5 +88,5 @@ pub struct Job {
     pub catch_up: bool,
     pub timeout: Option<Period>,
     #[serde(default)]
-    pub secrets: BTreeMap<String, Secret>,
+    pub secrets: BTreeMap<String, Verbatim>,
 }

@@ -19,9 +19,68 @@ impl Secret {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match toml::Value::deserialize(deserializer)? {
-            toml::Value::String(text) if !text.trim().is_empty() => Ok(Self(text.trim().to_owned())),
+            toml::Value::String(text) if holds_placeholder(&text) => Err(D::Error::custom(PLACEHOLDER)),
+            toml::Value::String(text) if !text.trim().is_empty() => {
+                Ok(Self(text.trim_prefix('\u{feff}').trim().to_owned()))
+            }
             _ => Err(D::Error::custom("this must be text in quotes, and not empty")),
         }
+    }
+}
+
+/// A secret for a command, which gets it byte for byte.
+#[derive(Clone)]
+pub struct Verbatim(pub String);
+
+impl<'de> Deserialize<'de> for Verbatim {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match String::deserialize(deserializer)? {
+            text if is_placeholder(text.trim()) => Err(D::Error::custom(PLACEHOLDER)),
+            text if text.contains('\0') => {
+                Err(D::Error::custom("a variable cannot hold a NUL character. Pass it as base64"))
+            }
+            text => Ok(Self(text)),
+        }
+    }
+}
+
+const PLACEHOLDER: &str = "this is a placeholder, and Soloist expands none. Write the secret itself, or remove the key and \
+    set it in the environment: SOLOIST_ and its path in capitals, such as SOLOIST_DATABASE_URL or SOLOIST_TOKENS_CI_SECRET";
+
+/// How shells, CI systems, Kubernetes and templates refer to a variable.
+const BRACKETS: [(&str, &str); 3] = [("${", "}"), ("$(", ")"), ("{{", "}}")];
+
+/// A password can begin with `$`, so without brackets only a name in capitals counts.
+fn is_placeholder(text: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
+    };
+    let is_words =
+        |words: &str| !words.is_empty() && words.bytes().all(|b| b.is_ascii_alphabetic() || b" _-".contains(&b));
+    BRACKETS.iter().any(|(open, close)| text.strip_circumfix(*open, *close).is_some())
+        || text.strip_circumfix('<', '>').is_some_and(is_words)
+        || text.strip_circumfix('%', '%').is_some_and(is_name)
+        || ["$", "$env:", "env:"].iter().any(|mark| text.strip_prefix(mark).is_some_and(is_name))
+}
+
+/// Also as a part, such as the password in a URL.
+fn holds_placeholder(text: &str) -> bool {
+    let is_bracketed = |(open, close): &(&str, &str)| {
+        let is_plain = |inner: &str| inner.bytes().all(|b| b.is_ascii_alphanumeric() || b" _-.:{/".contains(&b));
+        text.split(open).skip(1).any(|rest| rest.split_once(close).is_some_and(|(inner, _)| is_plain(inner)))
+    };
+    let mut parts = text.split([':', '@', '/', '=', '&', '?']).filter(|_| text.contains("://"));
+    is_placeholder(text.trim())
+        || BRACKETS.iter().any(is_bracketed)
+        || parts.any(|part| part.starts_with(['$', '<']) && is_placeholder(part))
+}
+
+/// For an optional key that templates often leave as "".
+pub fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) if text.trim().is_empty() => Ok(None),
+        value => Secret::deserialize(value).map(Some).map_err(|error| D::Error::custom(error.message())),
     }
 }
 

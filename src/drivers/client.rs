@@ -9,21 +9,29 @@ use reqwest::{
     redirect::Policy,
 };
 use serde::de::DeserializeOwned;
-use soloist_actors::{causes, shorten};
+use soloist_actors::causes;
 
 use crate::config::{Address, Secret};
 
 pub fn builder(address: &Address) -> ClientBuilder {
-    soloist_actors::tls_provider();
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("soloist/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
         .connect_timeout(Duration::from_secs(5));
     if address.0.scheme() == "http" {
-        // Loading the system's roots costs time and memory.
-        builder = builder.tls_certs_only([]);
+        builder = without_tls(builder);
+    } else {
+        builder = builder.tls_backend_native();
     }
     if address.is_loopback() { builder.no_proxy() } else { builder }
+}
+
+/// A client always has a TLS backend, and OpenSSL's loads the system's roots, which takes longer than a
+/// whole command. So one for plain HTTP gets rustls with no roots, and never uses it.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, and no handshake is made with it")]
+fn without_tls(builder: ClientBuilder) -> ClientBuilder {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    builder.tls_backend_rustls().tls_certs_only([])
 }
 
 pub fn secret_header(name: HeaderName, value: &str) -> Result<HeaderMap> {
@@ -56,14 +64,17 @@ pub async fn fetch(request: RequestBuilder, limit: usize) -> Result<Reply, Strin
     {
         body.extend_from_slice(&chunk);
     }
+    if body.len() >= limit {
+        // The last word may be part of a secret, which could no longer be masked.
+        body.truncate(body.iter().rposition(|byte| b" \n\"".contains(byte)).unwrap_or(0));
+    }
     Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
 }
 
 impl Reply {
+    /// The status and the body. The coordinator shortens it, after it has masked secrets.
     pub fn summary(&self) -> String {
-        format!("HTTP {} {}", self.status.as_u16(), shorten(String::from_utf8_lossy(&self.body).trim(), 500))
-            .trim()
-            .to_owned()
+        format!("HTTP {} {}", self.status.as_u16(), String::from_utf8_lossy(&self.body).trim()).trim().to_owned()
     }
 
     /// The body of a successful reply.
@@ -85,7 +96,10 @@ impl Reply {
 
     pub fn retry_after(&self) -> Option<Duration> {
         let value = self.header(RETRY_AFTER.as_str())?;
-        let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+        // A date counts from the sender's own clock.
+        let now =
+            self.header("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
+        let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(now).ok();
         value.parse().ok().map(Duration::from_secs).or_else(until_date)
     }
 }

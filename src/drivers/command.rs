@@ -1,20 +1,35 @@
 //! Builds by running a local command.
 
-use std::{ffi::OsString, fs::File, io::Read};
+use std::{ffi::OsString, fs::File, future::ready, io::Read, os::unix::fs::OpenOptionsExt};
 
 use async_trait::async_trait;
-use soloist_actors::{Build, BuildEnd, Deployment, Orchestrator};
+use soloist_actors::{Build, BuildEnd, Deployment, Orchestrator, Params};
+use tokio_util::sync::CancellationToken;
 
-use super::{Program, process::Exit};
+use super::{
+    Program,
+    process::{Exit, outlast_shortage},
+};
+
+/// Far more than is stored, so that secrets are masked before the cut.
+const MAX_URL_FILE: u64 = 256 * 1024;
 
 pub struct CommandOrchestrator(pub Program);
 
 #[async_trait]
 impl Orchestrator for CommandOrchestrator {
     async fn build(&self, build: Build) -> BuildEnd {
-        let url_file = match tempfile::Builder::new().prefix("soloist-url-").tempfile() {
-            Ok(file) => file.into_temp_path(),
-            Err(error) => {
+        let create = || {
+            ready(
+                tempfile::Builder::new()
+                    .prefix("soloist-url-")
+                    .make(|path| File::options().write(true).create_new(true).mode(0o600).open(path)),
+            )
+        };
+        let url_file = match outlast_shortage(&build.stop, create).await {
+            None => return BuildEnd::Cancelled,
+            Some(Ok(file)) => file.into_temp_path(),
+            Some(Err(error)) => {
                 return BuildEnd::Failed { error: format!("No temporary file could be made: {error}. Check TMPDIR.") };
             }
         };
@@ -26,7 +41,12 @@ impl Orchestrator for CommandOrchestrator {
             Some(error) => BuildEnd::Failed { error },
             None => {
                 let mut url = Vec::new();
-                let _ = File::open(&url_file).and_then(|file| file.take(4096).read_to_end(&mut url));
+                // The release is live, so its address is read whatever has been asked since.
+                if let Some(Ok(file)) =
+                    outlast_shortage(&CancellationToken::new(), || ready(File::open(&url_file))).await
+                {
+                    let _ = file.take(MAX_URL_FILE).read_to_end(&mut url);
+                }
                 BuildEnd::Succeeded { url: String::from_utf8_lossy(&url).trim().lines().next().map(str::to_owned) }
             }
         }
@@ -43,9 +63,5 @@ fn variables(deployment: &Deployment) -> Vec<(String, OsString)> {
         ("FENCE", fence.unwrap_or_default().to_string()),
     ];
     let fixed = fixed.into_iter().map(|(name, value)| (format!("SOLOIST_{name}"), value.into()));
-    fixed
-        .chain(
-            params.iter().map(|(name, value)| (format!("SOLOIST_PARAM_{}", name.to_ascii_uppercase()), value.into())),
-        )
-        .collect()
+    fixed.chain(params.iter().map(|(name, value)| (Params::variable(name), value.into()))).collect()
 }

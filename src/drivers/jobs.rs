@@ -6,7 +6,10 @@ use reqwest::Client;
 use serde_json::json;
 use soloist_actors::{Job, JobRun, Period};
 
-use super::{Program, client, process::Exit};
+use super::{
+    Program, client,
+    process::{Exit, outlast_shortage},
+};
 use crate::config::{Address, Secret};
 
 /// A far side that never answers would otherwise hold the job for good.
@@ -70,9 +73,14 @@ impl HttpJob {
 impl Job for HttpJob {
     async fn run(&self, run: JobRun) -> Result<(), String> {
         let body = json!({ "job": run.job, "window_start": run.window_start, "window_end": run.window_end });
-        let request = self.client.post(self.address.0.clone()).header("Idempotency-Key", &run.key).json(&body);
-        let reply =
-            run.stop.run_until_cancelled(client::fetch(request, 1 << 20)).await.ok_or("The replica was stopped.")??;
+        let post = || async {
+            // A shortage of sockets would fail a whole window, so it is waited out first.
+            drop(tokio::net::TcpSocket::new_v4()?);
+            let request = self.client.post(self.address.0.clone()).header("Idempotency-Key", &run.key).json(&body);
+            Ok(client::fetch(request, 1 << 20).await)
+        };
+        let reply = run.stop.run_until_cancelled(outlast_shortage(&run.stop, post)).await.flatten();
+        let reply = reply.ok_or("The replica was stopped.")?.map_err(|error| error.to_string())??;
         run.output.write(&reply.body);
         if reply.status.is_success() { Ok(()) } else { Err(reply.summary()) }
     }

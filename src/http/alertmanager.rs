@@ -1,16 +1,25 @@
 //! Alertmanager's API for senders, so that Prometheus and amtool work unchanged.
+//!
+//! It takes what Alertmanager's decoder takes, and a bad alert fails alone.
 
-use std::{collections::HashMap, fmt::Write, hash::BuildHasher};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    hash::BuildHasher,
+};
 
 use actix_web::{
     HttpRequest, HttpResponse, post,
     web::{Payload, block},
 };
 use futures_util::{StreamExt, stream};
-use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
-use sha2::{Digest, Sha256};
-use soloist_actors::{Code, Error, Labels, Raise, Resolve, Severity, shorten};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, IgnoredAny},
+};
+use serde_json::value::RawValue;
+use soloist_actors::{Code, Error, Labels, PrometheusAlert};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
@@ -19,34 +28,24 @@ use super::{Caller, Need, Problem, Routes, Soloist, body};
 const BODY_LIMIT: usize = 8 << 20;
 const MAX_ALERTS: usize = 20_000;
 const AT_ONCE: usize = 64;
-const MAX_SUBJECT: usize = 4096;
-const MAX_MESSAGE: usize = 64 * 1024;
 
-/// Bounds the memory that large bodies take. Prometheus never retries, so others wait their turn.
-static BODIES: Semaphore = Semaphore::const_new(32);
-/// The same in bytes of body, since parsed labels take many times their size.
+/// Bounds the bytes of body that are parsed at once, since parsed labels take many times their size.
 static PARSED: Semaphore = Semaphore::const_new(2 * BODY_LIMIT);
 
 pub fn routes(config: &mut impl Routes) {
     config.service(post_alerts);
 }
 
-enum Entry {
-    Firing(Raise),
-    Resolved(Resolve),
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it describes the body, which `read_alert` reads")]
 struct PostableAlert {
-    #[schema(value_type = BTreeMap<String, String>)]
-    labels: Option<Labels>,
-    #[schema(value_type = Option<BTreeMap<String, String>>)]
-    annotations: Option<Labels>,
+    labels: BTreeMap<String, String>,
+    annotations: Option<BTreeMap<String, String>>,
     starts_at: Option<Timestamp>,
     /// The alert is resolved once this has passed.
     ends_at: Option<Timestamp>,
-    #[serde(rename = "generatorURL")]
+    #[schema(rename = "generatorURL")]
     generator_url: Option<String>,
 }
 
@@ -64,20 +63,23 @@ async fn post_alerts(
 ) -> HttpResponse {
     let take = async {
         caller?.needs(Need::Alert)?;
-        let _turn = BODIES.acquire().await;
-        let bytes = body::read(&request, payload, BODY_LIMIT).await?;
+        let (bytes, _permit) = body::read(&request, payload, BODY_LIMIT).await?;
         let _room = PARSED.acquire_many(bytes.len() as u32).await;
         let unread = |_| Error::new(Code::Internal, "The body could not be read. Send it again.");
         let sets = block(move || label_sets(body::trim(&bytes))).await.map_err(unread)??;
+        let apply = |(at, alert): Entry| {
+            let soloist = &soloist;
+            async move {
+                let result = async { Ok(soloist.send(alert?).await?) }.await;
+                result
+                    .map_err(|problem: Problem| Problem::new(problem.code, format!("alert {}: {problem}", at + 1)))
+                    .err()
+            }
+        };
         // Entries of one label set are applied in order, and different sets side by side.
-        let in_order = |set: Vec<_>| stream::iter(set).then(|entry| apply(entry, &soloist)).collect::<Vec<_>>();
-        let results = stream::iter(sets).map(in_order).buffer_unordered(AT_ONCE).concat().await;
-        results
-            .into_iter()
-            .filter_map(Result::err)
-            .map(Problem::from)
-            .max_by_key(|problem| problem.status)
-            .map_or(Ok(()), Err)
+        let in_order = |set: Vec<Entry>| stream::iter(set).filter_map(apply).collect::<Vec<_>>();
+        let problems = stream::iter(sets).map(in_order).buffer_unordered(AT_ONCE).concat().await;
+        problems.into_iter().max_by_key(|problem| problem.status).map_or(Ok(()), Err)
     };
     match take.await {
         Ok(()) => HttpResponse::Ok().finish(),
@@ -94,80 +96,85 @@ async fn post_alerts(
     }
 }
 
-fn label_sets(json: &[u8]) -> Result<Vec<Vec<Result<Entry, Error>>>, Problem> {
+/// An alert with its place in the body.
+type Entry = (usize, Result<PrometheusAlert, Problem>);
+
+fn label_sets(json: &[u8]) -> Result<Vec<Vec<Entry>>, Problem> {
+    let json = String::from_utf8_lossy(json);
     // Counting takes no memory.
-    if body::parse::<Vec<IgnoredAny>>(json)?.len() > MAX_ALERTS {
+    if body::parse::<Vec<IgnoredAny>>(json.as_bytes())?.len() > MAX_ALERTS {
         let detail = format!("The body has more than {MAX_ALERTS} alerts. Send them in several requests.");
         return Err(Problem::new(Code::TooLarge, detail));
     }
-    let (now, mut sets, mut places) = (Timestamp::now(), Vec::new(), HashMap::new());
-    for mut alert in body::parse::<Vec<PostableAlert>>(json)? {
-        alert.labels.get_or_insert_default().retain(|_, value| !value.is_empty());
+    let (mut sets, mut places) = (Vec::<Vec<Entry>>::new(), HashMap::new());
+    for (at, raw) in body::parse::<Vec<Option<&RawValue>>>(json.as_bytes())?.into_iter().enumerate() {
+        let Some(alert) = raw.map(read_alert) else { continue };
         // Two sets with one hash merely take turns.
-        let place = *places.entry(places.hasher().hash_one(&alert.labels)).or_insert(sets.len());
+        let hash = places.hasher().hash_one(alert.as_ref().ok().map(|alert| &alert.labels));
+        let place = *places.entry(hash).or_insert(sets.len());
         match sets.get_mut(place) {
-            Some(set) => Vec::push(set, alert.into_entry(now)),
-            None => sets.push(vec![alert.into_entry(now)]),
+            Some(set) => set.push((at, alert)),
+            None => sets.push(vec![(at, alert)]),
         }
     }
     Ok(sets)
 }
 
-async fn apply(entry: Result<Entry, Error>, soloist: &Soloist) -> Result<(), Error> {
-    match entry? {
-        Entry::Firing(raise) => soloist.send(raise).await.map(drop),
-        Entry::Resolved(resolve) => soloist.send(resolve).await.map(drop),
+/// Go takes a field's name in any letter case, and null for any value.
+fn read_alert(raw: &RawValue) -> Result<PrometheusAlert, Problem> {
+    let mut alert = PrometheusAlert::default();
+    for (field, value) in body::parse::<BTreeMap<Text, Option<&RawValue>>>(raw.get().as_bytes())? {
+        let Some(value) = value.map(|value| value.get().as_bytes()) else { continue };
+        let read = match field.0.to_ascii_lowercase().as_str() {
+            "labels" => labels(value).map(|labels| alert.labels = labels),
+            "annotations" => labels(value).map(|labels| alert.annotations = labels),
+            "startsat" => time(value).map(|time| alert.starts_at = time),
+            "endsat" => time(value).map(|time| alert.ends_at = time),
+            "generatorurl" => body::parse(value).map(|url: Text| alert.generator_url = Some(url.0)),
+            _ => Ok(()),
+        };
+        read.map_err(|problem| {
+            Problem::new(problem.code, format!("{}: {}", field.0, problem.detail.trim_prefix("body: ")))
+        })?;
     }
+    alert.labels.retain(|_, value| !value.is_empty());
+    Ok(alert)
 }
 
-impl PostableAlert {
-    fn into_entry(self, now: Timestamp) -> Result<Entry, Error> {
-        // amtool sends the year 1 for a time that is not set.
-        let [start, end] = [self.starts_at, self.ends_at].map(|time| time.filter(|time| *time > Timestamp::UNIX_EPOCH));
-        if start.zip(end).is_some_and(|(start, end)| end < start) {
-            return Err(Error::invalid("endsAt is before startsAt. Correct one of them."));
-        }
-        let raise = self.into_raise()?;
-        Ok(match end.filter(|end| *end <= now) {
-            Some(end) => Entry::Resolved(Resolve { ended_at: Some(end), ..raise.into() }),
-            None => Entry::Firing(Raise { started_at: start, ..raise }),
-        })
-    }
-
-    fn into_raise(self) -> Result<Raise, Error> {
-        let labels = self.labels.unwrap_or_default();
-        if labels.is_empty() {
-            return Err(Error::invalid("labels: an alert needs at least one label with a value. Add alertname."));
-        }
-        let name = labels.get("alertname").and_then(|name| name.parse().ok()).map_or_else(|| "unnamed".parse(), Ok)?;
-        let mut raise = Raise::new(name);
-        // The label set is the identity, so whatever the name does not hold goes into the subject.
-        let rest = labels
-            .iter()
-            .filter(|(label, value)| (label.as_str(), value.as_str()) != ("alertname", raise.name.as_str()));
-        let mut subject = String::with_capacity(256);
-        for (label, value) in rest {
-            let _ = write!(subject, "{}{}={value:?}", if subject.is_empty() { "" } else { ", " }, label.escape_debug());
-        }
-        if subject.len() > MAX_SUBJECT {
-            subject = format!("{} {}", shorten(&subject, MAX_SUBJECT), hex::encode(Sha256::digest(&subject)));
-        }
-        let mut notes = self.annotations.unwrap_or_default();
-        let leading = ["summary", "description"].map(|name| notes.remove(name));
-        let lines = leading.into_iter().flatten().chain(notes.iter().map(|(name, text)| format!("{name}: {text}")));
-        let message = lines.chain(self.generator_url).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-        raise.subject = Some(subject.parse()?);
-        raise.message = Some(shorten(&message, MAX_MESSAGE).replace('\0', " "));
-        raise.severity = labels.get("severity").map_or(Severity::P2, |label| severity(label));
-        Ok(Raise { labels, ..raise })
-    }
+fn labels(json: &[u8]) -> Result<Labels, Problem> {
+    let labels = body::parse::<BTreeMap<Text, Option<Text>>>(json)?;
+    Ok(labels.into_iter().map(|(name, value)| (name.0, value.map_or_default(|value| value.0))).collect())
 }
 
-/// Prometheus repeats itself every minute, so only an explicit P0 skips the window.
-fn severity(label: &str) -> Severity {
-    label.parse().unwrap_or(match label.trim().to_ascii_lowercase().as_str() {
-        "critical" | "page" | "error" => Severity::P1,
-        "info" | "none" => Severity::P3,
-        _ => Severity::P2,
-    })
+/// A time without an offset is in UTC.
+fn time(json: &[u8]) -> Result<Option<Timestamp>, Problem> {
+    let Text(text) = body::parse(json)?;
+    if text.is_empty() {
+        return Ok(None);
+    }
+    // Senders write the last day of the year 9999 for "never", and that is past what a Timestamp holds.
+    let civil =
+        || Some(Offset::UTC.to_timestamp(text.trim_suffix('Z').parse::<DateTime>().ok()?).unwrap_or(Timestamp::MAX));
+    let unreadable = || Problem::new(Code::InvalidRequest, "this is not a time. Write it as 2027-01-02T16:14:46Z.");
+    text.parse().ok().or_else(civil).map(Some).ok_or_else(unreadable)
+}
+
+/// A JSON string in which half of a surrogate pair, as a careless cut leaves it, is replaced and not refused.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Text(String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Bytes;
+        impl de::Visitor<'_> for Bytes {
+            type Value = Text;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text in quotes")
+            }
+            fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Text, E> {
+                Ok(Text(String::from_utf8_lossy(bytes).into_owned()))
+            }
+        }
+        deserializer.deserialize_bytes(Bytes)
+    }
 }

@@ -2,7 +2,7 @@
 
 use actix_web::{
     HttpResponse, get, post,
-    web::{Json, Path, Query},
+    web::{Json, Path},
 };
 use serde::{Deserialize, Serialize};
 use soloist_actors::{
@@ -11,7 +11,7 @@ use soloist_actors::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(resolve).service(list_alerts).service(test_sink);

@@ -2,7 +2,7 @@
 
 use actix_web::{
     HttpRequest, HttpResponse, ResponseError, delete, get, post, put,
-    web::{Json, Path, Query},
+    web::{Json, Path},
 };
 use serde::Deserialize;
 use soloist_actors::{
@@ -12,7 +12,7 @@ use soloist_actors::{
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(list_apps).service(get_app).service(delete_app).service(history);

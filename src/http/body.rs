@@ -4,13 +4,21 @@ use std::time::Duration;
 
 use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header::CONTENT_LENGTH};
 use futures_util::{StreamExt, future::LocalBoxFuture};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use soloist_actors::{Code, shorten};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, sleep_until, timeout},
+};
 
 use super::Problem;
 
 const LIMIT: usize = 256 * 1024;
 const READ_LIMIT: Duration = Duration::from_secs(30);
+const STALLED_AFTER: Duration = Duration::from_millis(500);
+
+/// Bounds the memory that large bodies take. Prometheus never retries, so others wait their turn.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(32);
 
 /// A JSON object. No body counts as `{}`.
 pub struct Body<T>(pub T);
@@ -28,7 +36,7 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
                     "This route takes no query. Send its fields in a JSON body.",
                 ));
             }
-            match trim(&bytes.await?) {
+            match trim(&bytes.await?.0) {
                 [] => parse(b"{}"),
                 object @ [b'{', ..] => parse(object),
                 _ => Err(Problem::new(
@@ -41,11 +49,13 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
     }
 }
 
+/// Reads a body of up to `limit` bytes. One that outgrows [`LIMIT`] needs a permit, which it gives up if it
+/// stalls while others may be waiting for one.
 pub fn read<S, E>(
     request: &HttpRequest,
     mut payload: S,
     limit: usize,
-) -> impl Future<Output = Result<Vec<u8>, Problem>> + use<S, E>
+) -> impl Future<Output = Result<(Vec<u8>, Option<SemaphorePermit<'static>>), Problem>> + use<S, E>
 where
     S: futures_util::Stream<Item = Result<actix_web::web::Bytes, E>> + Unpin,
 {
@@ -53,26 +63,41 @@ where
         request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0);
     let cut_off = || Problem::new(Code::InvalidRequest, "The body did not arrive whole. Send the request again.");
     let whole = async move {
-        let mut bytes = Vec::new();
+        let (mut bytes, mut permit, mut check) = (Vec::new(), None, None);
         while bytes.len().max(announced) <= limit {
-            let Some(chunk) = payload.next().await else { return Ok(bytes) };
-            bytes.extend_from_slice(&chunk.map_err(|_| cut_off())?);
+            if bytes.len() > LIMIT && permit.is_none() {
+                permit = LARGE_BODIES.acquire().await.ok();
+                check = Some((Instant::now() + STALLED_AFTER, bytes.len()));
+            }
+            tokio::select! {
+                biased;
+                chunk = payload.next() => match chunk {
+                    Some(chunk) => bytes.extend_from_slice(&chunk.map_err(|_| cut_off())?),
+                    None => return Ok((bytes, permit)),
+                },
+                Some(before) = async { let (at, before) = check?; sleep_until(at).await; Some(before) } => {
+                    if bytes.len() - before < LIMIT / 4 && LARGE_BODIES.available_permits() == 0 {
+                        return Err(cut_off());
+                    }
+                    check = Some((Instant::now() + STALLED_AFTER, bytes.len()));
+                }
+            }
         }
         Err(Problem::new(
             Code::TooLarge,
             format!("The body is larger than {} KiB. Shorten its longest field.", limit / 1024),
         ))
     };
-    async move { tokio::time::timeout(READ_LIMIT, whole).await.unwrap_or_else(|_| Err(cut_off())) }
+    async move { timeout(READ_LIMIT, whole).await.unwrap_or_else(|_| Err(cut_off())) }
 }
 
 pub fn trim(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii()
+    bytes.trim_prefix("\u{feff}".as_bytes()).trim_ascii()
 }
 
-pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
     serde_json::from_slice(json).map_err(|error| {
-        let cause = shorten(&error.to_string(), 400);
+        let cause = error.to_string();
         if !error.is_data() {
             return Problem::new(
                 Code::InvalidRequest,
@@ -83,6 +108,7 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
         let field = tracked.err().map(|error| shorten(&error.path().to_string(), 100)).filter(|path| path != ".");
         let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        let cause = shorten(&crate::wording::plain(cause), 400);
         Problem::new(Code::InvalidRequest, format!("{}: {cause}", field.as_deref().unwrap_or("body")))
     })
 }

@@ -1,12 +1,12 @@
 //! Routes for deployments and their logs.
 
-use std::{convert::Infallible, fmt::Write, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{fmt::Write, num::NonZeroU32, sync::Arc, time::Duration};
 
 use actix_web::{
     HttpRequest, HttpResponse, get,
     http::header,
     post,
-    web::{Bytes, Json, Path, Query},
+    web::{Bytes, Json, Path},
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
@@ -14,11 +14,13 @@ use soloist_actors::{Cancel, Code, Deployment, Error, GetDeployment, LogFrom, Lo
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
+use super::{Answer, Body, Caller, Client, Need, Problem, Query, Routes, Soloist};
 use crate::log_pages;
 
 /// Proxies close a stream that stays silent.
 const KEEP_ALIVE: Period = Period::secs(15);
+/// Events can be thirty times the size of their lines, so they are made only as the reader takes them.
+const PIECE: usize = 16 * 1024;
 
 pub fn routes(config: &mut impl Routes) {
     config.service(get_deployment).service(log).service(events).service(cancel);
@@ -33,9 +35,20 @@ struct Wait {
 /// Read a deployment
 #[utoipa::path(params(Wait), responses((status = 200, body = Deployment, description = "The deployment")))]
 #[get("/v1/deployments/{id}")]
-async fn get_deployment(caller: Caller, soloist: Soloist, id: Path<Uuid>, wait: Query<Wait>) -> Answer<Deployment> {
+async fn get_deployment(
+    caller: Caller,
+    soloist: Soloist,
+    request: HttpRequest,
+    id: Path<Uuid>,
+    wait: Query<Wait>,
+) -> Answer<Deployment> {
     caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
-    Ok(Json(soloist.send(GetDeployment { id: *id, wait: wait.wait.unwrap_or_default() }).await?))
+    let read = |wait: Period| soloist.send(GetDeployment { id: *id, wait });
+    Ok(Json(tokio::select! {
+        deployment = read(wait.0.wait.unwrap_or_default()) => deployment,
+        // It may have closed only its sending side, and still read.
+        () = Client::of(&request).leaves() => read(Period::default()).await,
+    }?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -78,7 +91,7 @@ impl Start {
 #[get("/v1/deployments/{id}/log")]
 async fn log(caller: Caller, soloist: Soloist, id: Path<Uuid>, start: Query<Start>) -> Result<HttpResponse, Problem> {
     caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
-    let pages = log_pages::starting_with(start.read(&soloist, *id).await?, soloist.get_ref().clone());
+    let pages = log_pages::starting_with(start.0.read(&soloist, *id).await?, soloist.get_ref().clone());
     Ok(HttpResponse::Ok()
         .content_type("text/plain; charset=utf-8")
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
@@ -107,7 +120,7 @@ async fn events(
     soloist: Soloist,
     request: HttpRequest,
     id: Path<Uuid>,
-    mut start: Query<Start>,
+    Query(mut start): Query<Start>,
 ) -> Result<HttpResponse, Problem> {
     caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
     if let Some(last) = request.headers().get("last-event-id").filter(|last| !last.is_empty()) {
@@ -116,17 +129,24 @@ async fn events(
             Some(line.ok_or_else(|| Error::invalid("Last-Event-ID is not a line number. Send the last id you got."))?);
     }
     let first = start.read(&soloist, *id).await?;
-    let opening = format!("retry: 1000\n{}", render(&first, None));
-    let rest = stream::unfold((soloist, first), |(soloist, page)| async move {
+    let opening = stream::iter(["retry: 1000\n".to_owned()].into_iter().chain(render(first.clone(), None)));
+    let client = Client::of(&request);
+    let rest = stream::unfold((soloist, first), move |(soloist, page)| async move {
         if page.is_end() || soloist.has_stopped() {
             return None;
         }
-        match soloist.send(page.next(KEEP_ALIVE)).await {
-            Ok(next) => Some((render(&next, Some(page.deployment.status)), (soloist, next))),
+        let next = tokio::select! {
+            next = soloist.send(page.next(KEEP_ALIVE)) => next,
+            () = client.leaves() => return None,
+        };
+        match next {
+            Ok(next) => {
+                Some((stream::iter(render(next.clone(), Some(page.deployment.status))).left_stream(), (soloist, next)))
+            }
             Err(error) if error.code == Code::NotFound => None,
             Err(_) => {
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                Some((": waiting for the database\n\n".into(), (soloist, page)))
+                Some((stream::iter([": waiting for the database\n\n".to_owned()]).right_stream(), (soloist, page)))
             }
         }
     });
@@ -134,18 +154,26 @@ async fn events(
         .content_type("text/event-stream")
         .insert_header((header::CACHE_CONTROL, "no-store"))
         .insert_header(("x-accel-buffering", "no"))
-        .streaming(stream::iter([opening]).chain(rest).map(|text| Ok::<_, Infallible>(Bytes::from(text)))))
+        .streaming(opening.chain(rest.flatten()).map(|text| Ok::<_, !>(Bytes::from(text)))))
 }
 
-fn render(page: &LogPage, shown: Option<Status>) -> String {
-    let deployment = |name: &str| format!("event: {name}\ndata: {}\n\n", serde_json::json!(page.deployment));
-    let status = page.deployment.status;
-    let mut text = if shown != Some(status) && !status.is_final() { deployment("status") } else { String::new() };
-    for (number, line) in page.lines() {
-        let _ = write!(text, "event: log\nid: {number}\ndata: {line}\n\n");
-    }
-    if page.is_end() {
-        text += &deployment("end");
-    }
-    if text.is_empty() { ":\n\n".into() } else { text }
+/// A page as events, in pieces. With nothing to tell, it is a comment that keeps the stream open.
+fn render(page: Arc<LogPage>, shown: Option<Status>) -> impl Iterator<Item = String> {
+    let (status, mut position, mut is_first) = (page.deployment.status, Some(0), true);
+    std::iter::from_fn(move || {
+        let deployment = |name: &str| format!("event: {name}\ndata: {}\n\n", serde_json::json!(page.deployment));
+        let is_news = std::mem::take(&mut is_first) && shown != Some(status) && !status.is_final();
+        let mut text = if is_news { deployment("status") } else { String::new() };
+        for (number, line) in page.lines_after(position.take()?) {
+            let _ = write!(text, "event: log\nid: {number}\ndata: {line}\n\n");
+            if text.len() >= PIECE {
+                position = Some(number);
+                return Some(text);
+            }
+        }
+        if page.is_end() {
+            text += &deployment("end");
+        }
+        Some(if text.is_empty() { ":\n\n".into() } else { text })
+    })
 }

@@ -2,11 +2,11 @@
 
 use actix_web::{
     HttpResponse, delete, get, post, put,
-    web::{Json, Path, Query},
+    web::{Json, Path},
 };
 use soloist_actors::{JobState, ListJobs, ListRuns, Name, Page, Paging, PauseJob, ResumeJob, Run, RunJob};
 
-use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist, apps::Why};
+use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist, apps::Why};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(list_jobs).service(list_runs).service(run_job).service(pause_job).service(resume_job);

@@ -6,10 +6,12 @@ mod alerts;
 mod apps;
 mod body;
 mod caller;
+mod connection;
 mod deployments;
 mod jobs;
 mod openapi;
 pub mod problem;
+mod query;
 mod replica;
 mod workspaces;
 
@@ -19,18 +21,20 @@ use actix_web::{
     App, HttpServer,
     dev::{Server, Service},
     http::ConnectionType,
-    web::{self, Data, PathConfig, QueryConfig},
+    web::{self, Data, PathConfig},
 };
 use futures_util::TryFutureExt;
 use soloist_actors::Coordinator;
 
-use self::openapi::Routes;
 pub use self::{
     access::Access,
     body::Body,
     caller::{Caller, Need},
+    connection::{Client, limit_stalled_readers},
     problem::Problem,
+    replica::Purpose,
 };
+use self::{openapi::Routes, query::Query};
 use crate::{config::Token, dashboard, mcp};
 
 type Soloist = Data<Coordinator>;
@@ -61,8 +65,7 @@ pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token
         let replica = coordinator.clone();
         app.app_data(coordinator.clone())
             .app_data(access.clone())
-            .app_data(PathConfig::default().error_handler(|error, _| Problem::unreadable("path", &error).into()))
-            .app_data(QueryConfig::default().error_handler(|error, _| Problem::unreadable("query", &error).into()))
+            .app_data(PathConfig::default().error_handler(|error, _| Problem::bad_path(&error).into()))
             .service(openapi::document)
             .configure(dashboard::routes)
             .configure(|config| mcp::routes(config, &coordinator))
@@ -80,5 +83,11 @@ pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token
     };
     let server =
         HttpServer::new(app).workers(workers).max_connections(MAX_CONNECTIONS / workers).keep_alive(KEEP_ALIVE);
-    Ok(server.tcp_nodelay(true).disable_signals().shutdown_timeout(10).listen(listener)?.run())
+    Ok(server
+        .on_connect(Client::remember)
+        .tcp_nodelay(true)
+        .disable_signals()
+        .shutdown_timeout(10)
+        .listen(listener)?
+        .run())
 }

@@ -99,11 +99,13 @@ impl Problem {
         Self { rival: Some(Box::new(rival)), ..Self::new(Code::PublishInProgress, detail) }
     }
 
-    /// For a path or a query that does not parse.
-    pub fn unreadable(part: &str, error: &dyn fmt::Display) -> Self {
+    pub fn bad_path(error: &dyn fmt::Display) -> Self {
         let error = error.to_string();
         let cause = error.split_once(" error: ").map_or(error.as_str(), |(_, cause)| cause);
-        Self::new(Code::InvalidRequest, format!("In the {part}: {}", soloist_actors::shorten(cause, 400)))
+        Self::new(
+            Code::InvalidRequest,
+            format!("In the path: {}", soloist_actors::shorten(&crate::wording::plain(cause), 400)),
+        )
     }
 }
 

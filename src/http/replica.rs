@@ -6,9 +6,12 @@ use actix_web::{
     route,
     web::{Data, Json},
 };
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 use soloist_actors::{GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
+use utoipa::{IntoParams, ToSchema};
 
-use super::{Access, Answer, Caller, Need, Problem, Routes, Soloist, caller::Identity};
+use super::{Access, Answer, Caller, Need, Problem, Query, Routes, Soloist, caller::Identity};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(healthz).service(readyz).service(health).service(list_replicas).service(metrics).service(me);
@@ -21,18 +24,42 @@ async fn healthz(access: Data<Access>, request: HttpRequest) -> Result<&'static 
     access.check_origin(&request).map(|()| "ok\n")
 }
 
+/// What a replica is to be ready for.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// Every request
+    #[default]
+    All,
+    /// Alerts, which go out without PostgreSQL too
+    Alerts,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Readiness {
+    #[serde(rename = "for")]
+    #[param(inline)]
+    purpose: Option<Purpose>,
+}
+
 /// Whether the replica should get traffic
-#[utoipa::path(security(()), responses(
+#[utoipa::path(security(()), params(Readiness), responses(
     (status = 200, body = Health, description = "Ready"),
     (status = 503, body = Health, description = "Draining, without PostgreSQL, or restarting an actor"),
 ))]
 #[route("/readyz", method = "GET", method = "HEAD")]
-async fn readyz(access: Data<Access>, request: HttpRequest, soloist: Soloist) -> Result<HttpResponse, Problem> {
+async fn readyz(
+    access: Data<Access>,
+    request: HttpRequest,
+    soloist: Soloist,
+    query: Query<Readiness>,
+) -> Result<HttpResponse, Problem> {
     access.check_origin(&request)?;
     let mut state = soloist.send(GetHealth).await?;
     // Anyone may ask, and a store's error can name hosts and users.
     std::iter::once(&mut state.postgres).chain(&mut state.redis).for_each(|store| store.error = None);
-    if state.ready {
+    if state.ready || (query.0.purpose == Some(Purpose::Alerts) && state.takes_alerts()) {
         return Ok(HttpResponse::Ok().json(state));
     }
     Ok(HttpResponse::ServiceUnavailable().insert_header((header::RETRY_AFTER, "1")).json(state))

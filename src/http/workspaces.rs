@@ -2,7 +2,7 @@
 
 use actix_web::{
     HttpResponse, delete, get, put,
-    web::{Json, Path, Query},
+    web::{Json, Path},
 };
 use serde::Deserialize;
 use soloist_actors::{
@@ -11,7 +11,7 @@ use soloist_actors::{
 };
 use utoipa::ToSchema;
 
-use super::{Answer, Body, Caller, Need, Problem, Routes, Soloist};
+use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(put_workspace).service(get_workspace).service(delete_workspace).service(list_workspaces);

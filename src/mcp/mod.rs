@@ -1,5 +1,6 @@
 //! The agent interface: MCP at `/mcp`. It keeps no state, so any replica can answer any call.
 
+mod arguments;
 mod results;
 mod tools;
 
@@ -14,10 +15,10 @@ use actix_web::{
 };
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp_actix_web::transport::StreamableHttpService;
-use soloist_actors::Coordinator;
+use soloist_actors::{Code, Coordinator};
 
 use self::tools::Tools;
-use crate::http::{Access, Caller};
+use crate::http::{Access, Caller, Client, Problem};
 
 pub fn routes(config: &mut ServiceConfig, coordinator: &Coordinator) {
     let tools = Tools::new(coordinator.clone());
@@ -43,5 +44,10 @@ async fn identify(
 ) -> Result<ServiceResponse<impl MessageBody>, Error> {
     Access::check_same_origin(request.request())?;
     request.extensions_mut().insert(caller);
-    next.call(request).await
+    let client = Client::of(request.request());
+    tokio::select! {
+        response = next.call(request) => response,
+        // Dropping the call cancels its tool, so that a wait gives its place back.
+        () = client.leaves() => Err(Problem::new(Code::InvalidRequest, "The client closed the connection. Keep it open for the answer.").into()),
+    }
 }

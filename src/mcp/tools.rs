@@ -17,7 +17,7 @@ use soloist_actors::{
 };
 use uuid::Uuid;
 
-use super::results;
+use super::{arguments::Named, results};
 use crate::http::{Caller, Need};
 
 const INSTRUCTIONS: &str = "Soloist publishes each app once at a time. Call publish, then wait_for_deployment until the \
@@ -137,7 +137,11 @@ impl Tools {
         idempotent_hint = false,
         open_world_hint = true
     ))]
-    async fn publish(&self, Parameters(given): Parameters<PublishArguments>, context: Context) -> CallToolResult {
+    async fn publish(
+        &self,
+        Parameters(Named(given)): Parameters<Named<PublishArguments>>,
+        context: Context,
+    ) -> CallToolResult {
         answer(&context, async move |caller| {
             let app = given.app.parse()?;
             caller.needs_on_app(Need::Publish, &app)?;
@@ -159,7 +163,7 @@ impl Tools {
     ))]
     async fn wait_for_deployment(
         &self,
-        Parameters(given): Parameters<WaitArguments>,
+        Parameters(Named(given)): Parameters<Named<WaitArguments>>,
         context: Context,
     ) -> CallToolResult {
         answer(&context, async move |caller| {
@@ -178,7 +182,11 @@ impl Tools {
         idempotent_hint = true,
         open_world_hint = false
     ))]
-    async fn get_app(&self, Parameters(given): Parameters<AppArguments>, context: Context) -> CallToolResult {
+    async fn get_app(
+        &self,
+        Parameters(Named(given)): Parameters<Named<AppArguments>>,
+        context: Context,
+    ) -> CallToolResult {
         answer(&context, async move |caller| {
             let app = given.app.parse()?;
             caller.needs_on_app(Need::Read, &app)?;
@@ -194,7 +202,11 @@ impl Tools {
         idempotent_hint = true,
         open_world_hint = false
     ))]
-    async fn get_logs(&self, Parameters(given): Parameters<LogArguments>, context: Context) -> CallToolResult {
+    async fn get_logs(
+        &self,
+        Parameters(Named(given)): Parameters<Named<LogArguments>>,
+        context: Context,
+    ) -> CallToolResult {
         answer(&context, async move |caller| {
             let id = self.permitted(&caller, Need::Read, &given.deployment_id).await?;
             let lines = given.lines.unwrap_or(results::TAIL);
@@ -213,7 +225,11 @@ impl Tools {
         idempotent_hint = true,
         open_world_hint = true
     ))]
-    async fn cancel(&self, Parameters(given): Parameters<CancelArguments>, context: Context) -> CallToolResult {
+    async fn cancel(
+        &self,
+        Parameters(Named(given)): Parameters<Named<CancelArguments>>,
+        context: Context,
+    ) -> CallToolResult {
         answer(&context, async move |caller| {
             let id = self.permitted(&caller, Need::Publish, &given.deployment_id).await?;
             self.soloist.send(Cancel { id, by: caller.name.clone(), force: false }).await?;
@@ -230,7 +246,11 @@ impl Tools {
         idempotent_hint = false,
         open_world_hint = true
     ))]
-    async fn rollback(&self, Parameters(given): Parameters<RollbackArguments>, context: Context) -> CallToolResult {
+    async fn rollback(
+        &self,
+        Parameters(Named(given)): Parameters<Named<RollbackArguments>>,
+        context: Context,
+    ) -> CallToolResult {
         answer(&context, async move |caller| {
             let (app, to) = (given.app.parse()?, given.to.as_deref().map(deployment_id).transpose()?);
             caller.needs_on_app(Need::Publish, &app)?;

@@ -42,7 +42,7 @@ pub async fn serve(file: Option<&Path>) -> Result<()> {
         let (handle, server) = (server.handle(), actix::spawn(server));
         tokio::select! {
             () = signals.next() => {}
-            never = lock.free_dead_replicas(&coordinator) => match never {},
+            never = lock.free_dead_replicas(&coordinator) => never,
         }
         // Otherwise the file stays, and the next start frees what is left.
         if drain(&coordinator, &config, &mut signals).await {
@@ -91,6 +91,7 @@ fn listen(config: &Config) -> Result<TcpListener> {
         let socket =
             if config.listen.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
+        http::limit_stalled_readers(&socket)?;
         socket.bind(config.listen)?;
         socket.listen(4096)?.into_std()
     };
@@ -108,10 +109,10 @@ fn allow_many_connections() {
 
 fn start_logging(format: LogFormat) -> Result<()> {
     let filter = match std::env::var("SOLOIST_LOG") {
-        Ok(text) => {
+        Ok(text) if !text.trim().is_empty() => {
             text.parse().map_err(|error| anyhow!("SOLOIST_LOG: {error}. Write it as info or warn,soloist=debug."))?
         }
-        Err(_) => Targets::new().with_default(LevelFilter::WARN).with_target("soloist", LevelFilter::INFO),
+        _ => Targets::new().with_default(LevelFilter::WARN).with_target("soloist", LevelFilter::INFO),
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let layer = match format {

@@ -30,6 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 /// A socket's whole path may have about 100 bytes.
 const LONGEST_SOCKET_FOLDER: usize = 85;
+const DRAFT: &str = "postgres.new";
 const SETTINGS: [&str; 6] = [
     "listen_addresses=",
     "log_checkpoints=off",
@@ -120,15 +121,21 @@ impl PrivatePostgres {
                 .with_context(place)?;
         }
         let lock = File::create(self.data_dir.join("postgres.lock")).with_context(place)?;
-        ensure!(
-            lock.try_lock().is_ok(),
-            "Another soloist runs the private database in {}. Stop it, or give all replicas one database_url.",
-            self.data_dir.display()
-        );
+        let began = Instant::now();
+        // A process that was killed just now can take a moment to let go.
+        while lock.try_lock().is_err() {
+            ensure!(
+                began.elapsed() < Duration::from_secs(2),
+                "Another soloist runs the private database in {}. Stop it, or give all replicas one database_url.",
+                self.data_dir.display()
+            );
+            sleep(Duration::from_millis(20)).await;
+        }
         let programs = find_programs(&self.data_dir)?;
         if !self.cluster.exists() {
             self.create(&programs).await?;
         }
+        self.remove_drafts();
         if self.socket_folder != self.cluster {
             self.make_folder(&self.socket_folder)?;
         }
@@ -178,10 +185,18 @@ impl PrivatePostgres {
         command
     }
 
-    /// Under another name at first, so that an interrupted start leaves no half-made cluster.
+    fn remove_drafts(&self) {
+        for entry in fs::read_dir(&self.data_dir).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
+    /// Under another name at first, so that an interrupted start leaves no half-made cluster. The name is
+    /// new each time, since an interrupted `initdb` may still be writing to its own.
     async fn create(&self, programs: &Path) -> Result<()> {
-        let draft = self.cluster.with_extension("new");
-        let _ = fs::remove_dir_all(&draft);
+        let draft = self.data_dir.join(format!("{DRAFT}-{}", uuid::Uuid::new_v4().simple()));
         self.make_folder(&draft)?;
         let mut initdb = self.command(programs.join("initdb"));
         let output = initdb

@@ -4,7 +4,6 @@
 //! the lock can be taken, all of them are gone.
 
 use std::{
-    convert::Infallible,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::MetadataExt,
@@ -42,7 +41,7 @@ impl ReplicaLock {
         Self { file: file.ok(), folder, own }
     }
 
-    pub async fn free_dead_replicas(&self, coordinator: &Coordinator) -> Infallible {
+    pub async fn free_dead_replicas(&self, coordinator: &Coordinator) -> ! {
         loop {
             for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
                 if let Some(replica) = dead_replica(&path)

@@ -34,7 +34,7 @@ async fn a_build_gets_its_variables_as_text_and_none_of_soloists_secrets() {
         "SOLOIST_APP=Shop",
         "SOLOIST_SLUG=shop",
         "SOLOIST_REVISION=-rf *",
-        "SOLOIST_FENCE=1",
+        &format!("SOLOIST_FENCE={}", ended["fence"]),
         "PLAIN=kept",
         "REGISTRY_KEY=registry-key",
         &id,
@@ -82,7 +82,15 @@ async fn no_process_outlives_its_claim() {
         let deployment = a.run("shop", run).await;
         a.ends(&deployment, "succeeded").await;
         assert!(!world.started(&deployment).await.is_alive());
-        assert_eq!(a.read(&deployment, "/log").await.text, if run.is_empty() { "" } else { "ok\n" });
+        let log = a.read(&deployment, "/log").await.text;
+        assert!(
+            if run.is_empty() {
+                log.is_empty()
+            } else {
+                log.starts_with("ok\n\n[Soloist stopped") && log.contains("sleep")
+            },
+            "{log}"
+        );
     }
 }
 

@@ -60,8 +60,13 @@ async fn a_stopping_replica_hands_its_remote_builds_over() {
 async fn a_restart_on_the_same_data_dir_frees_claims_once_the_builds_are_certainly_gone() {
     let world = World::new();
     let mut a = world.replica(COMMAND).await;
-    let deployment = a.run("shop", "setsid sh -c 'echo $$ >survivor; exec sleep 600' & gate").await;
+    let deployment =
+        a.run("shop", "echo $PPID >watchdog; setsid sh -c 'echo $$ >survivor; exec sleep 600' & gate").await;
     let survivor = until("it runs", async || world.lines("survivor").pop()).await;
+    // Either would end the build's processes, so both go at once.
+    a.signal(Signal::SIGSTOP);
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(world.lines("watchdog")[0].parse().unwrap()), Signal::SIGKILL)
+        .unwrap();
     a.kill();
     a.start().await;
     assert_eq!(a.read(&deployment, "?wait=2s").await.is(200)["status"], "building", "a process of the build lives on");

@@ -8,14 +8,19 @@ use crate::support::{world::COMMAND, *};
 
 const MAX_REQUESTS: usize = 200_000;
 
-async fn roll(world: &World, publish: &str, params: Value) -> usize {
-    let (sink, address) = (Far::start(), own_address());
-    let mut replicas = world.replicas::<3>(&format!("drain_delay = '2s'\n{publish}{}", sink.sink("ops"))).await;
-    let mut haproxy = Command::new("/usr/sbin/haproxy");
+pub async fn balance(world: &World, replicas: &[Replica]) -> (Process, Replica) {
+    let (mut haproxy, address) = (Command::new("/usr/sbin/haproxy"), own_address());
     haproxy.args(["-db", "-f"]).arg(repository("examples/deploy/haproxy.cfg")).env("LISTEN", address.to_string());
-    haproxy.envs((1..).zip(&replicas).map(|(n, replica)| (format!("REPLICA_{n}"), replica.address.to_string())));
-    let _balancer = Process::listening(&mut haproxy, address).await;
-    let (front, done, requests) = (Replica::new(world.path("balancer"), address), Cell::new(false), Cell::new(0));
+    haproxy.envs((1..).zip(replicas).map(|(n, replica)| (format!("REPLICA_{n}"), replica.address.to_string())));
+    (Process::listening(&mut haproxy, address).await, Replica::new(world.path("balancer"), address))
+}
+
+async fn roll(world: &World, publish: &str, params: Value) -> usize {
+    let sink = Far::start();
+    let config = format!("drain_delay = '2s'\n{publish}{}", sink.sink("ops"));
+    let mut replicas = join_all([(); 3].map(|()| world.replica_to_upgrade(&config))).await;
+    let (_balancer, front) = balance(world, &replicas).await;
+    let (done, requests) = (Cell::new(false), Cell::new(0));
 
     let client = async |n: usize| {
         let mut accepted = Vec::new();

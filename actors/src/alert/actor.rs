@@ -37,7 +37,7 @@ impl AlertActor {
         for store in [Some(shared.db.availability()), shared.windows.availability()].into_iter().flatten() {
             let name = store.store;
             let draft = |message: &str| {
-                Draft::checked(
+                Draft::own(
                     Notice::STORE_UNREACHABLE.about(name, shared.mask.note(message)),
                     &shared.settings.alerts,
                     &shared.mask,

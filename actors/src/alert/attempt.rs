@@ -2,18 +2,22 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
     Notice, SinkError,
+    memory::Memory,
     outbox::{SPACING, Taken},
+    resolve::close_windows,
     routes::{Route, SEND_LIMIT},
 };
 use crate::{
     availability::Stored,
     batch::{Batch, column},
+    postgres::IfLocked,
     shared::Shared,
 };
 
@@ -29,10 +33,20 @@ pub(super) fn backoff(attempts: u32, retry_after: Option<Duration>) -> Duration 
 
 pub(super) async fn attempt(shared: &Shared, route: &Route, taken: Taken, token: Uuid, asked: Instant) -> Settle {
     let Taken { turn, attempts, age, notification } = taken;
-    let mut settle = Settle { key: notification.key, turn, token, error: None, retry: None, pause: None, notice: None };
+    let mut settle = Settle {
+        key: notification.key,
+        turn,
+        token,
+        error: None,
+        reached: None,
+        retry: None,
+        pause: None,
+        notice: None,
+    };
     let (alert, name) = (notification.alert_id, notification.name.clone());
+    let reached = notification.reached.clone();
     let Err(error) = route.deliver(shared, notification, asked + SEND_LIMIT).await else { return settle };
-    let cause = shared.mask.note(&error.to_string());
+    let cause = shared.mask.summary(&error.to_string());
     match error {
         SinkError::Temporary { retry_after, .. } if age < GIVE_UP_AFTER.as_secs_f64() => {
             tracing::debug!(sink = %route.name, %alert, cause, "delivery will be retried");
@@ -49,7 +63,7 @@ pub(super) async fn attempt(shared: &Shared, route: &Route, taken: Taken, token:
             });
         }
     }
-    Settle { error: Some(cause), ..settle }
+    Settle { error: Some(cause), reached: reached.json(), ..settle }
 }
 
 /// How one attempt went.
@@ -58,6 +72,7 @@ pub(super) struct Settle {
     turn: i64,
     token: Uuid,
     pub error: Option<String>,
+    reached: Option<Value>,
     retry: Option<Duration>,
     pause: Option<Duration>,
     notice: Option<Value>,
@@ -66,6 +81,7 @@ pub(super) struct Settle {
 pub(super) struct Settles {
     pub shared: Arc<Shared>,
     pub route: Arc<Route>,
+    pub memory: Arc<Mutex<Memory>>,
 }
 
 impl Batch for Settles {
@@ -73,12 +89,14 @@ impl Batch for Settles {
     type Reply = ();
     const SPACING: Duration = SPACING;
 
-    async fn run(&self, settles: &[Arc<Settle>]) -> Stored<Vec<()>> {
+    async fn run(&self, settles: &[Arc<Settle>], if_locked: IfLocked) -> Stored<Vec<()>> {
         let notices: Vec<Value> = settles.iter().filter_map(|settle| settle.notice.clone()).collect();
         let has_notices = !notices.is_empty();
-        self.shared
+        let released: Vec<Uuid> = self
+            .shared
             .db
-            .call(
+            .if_locked(if_locked)
+            .list(
                 "settle_deliveries",
                 &[
                     &self.route.name.as_str(),
@@ -86,6 +104,7 @@ impl Batch for Settles {
                     &column(settles, |settle| settle.turn),
                     &column(settles, |settle| settle.token),
                     &column(settles, |settle| settle.error.as_deref()),
+                    &column(settles, |settle| settle.reached.clone()),
                     &column(settles, |settle| settle.retry.map(|retry| retry.as_secs_f64())),
                     &settles.iter().filter_map(|settle| settle.pause).max().unwrap_or_default().as_secs_f64(),
                     &Value::from(notices),
@@ -97,6 +116,7 @@ impl Batch for Settles {
         if has_notices {
             self.shared.routes.wake();
         }
+        close_windows(&self.shared, &self.memory, &released).await;
         Ok(vec![(); settles.len()])
     }
 }

@@ -2,19 +2,17 @@
 
 use std::{
     collections::{HashSet, VecDeque},
-    convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use uuid::Uuid;
 
 use super::{
-    Alerts, Notification, RaiseOutcome, SinkError, attempt::backoff, policy::Draft, resolve::close_windows,
+    Alerts, Notification, RaiseOutcome, Reached, SinkError, attempt::backoff, policy::Draft, resolve::close_windows,
     routes::Route,
 };
 use crate::{
@@ -31,6 +29,7 @@ struct Unrecorded {
     draft: Arc<Draft>,
     raised: Instant,
     delivered: Arc<Mutex<Vec<String>>>,
+    reached: Vec<(Name, Reached)>,
     /// They go on for the other sinks until this is dropped.
     _attempts: JoinSet<()>,
 }
@@ -79,15 +78,14 @@ async fn pursue(shared: Arc<Shared>, route: Arc<Route>, notification: Arc<Notifi
 impl Alerts {
     /// Answers when one sink has the alert, or when each has failed once.
     pub(super) async fn deliver_directly(&self, draft: Arc<Draft>) -> Result<RaiseOutcome> {
-        let (notification, raised, delivered) = (
-            Arc::new(Notification::of(&draft, Timestamp::now())),
-            Instant::now(),
-            Arc::<Mutex<Vec<String>>>::default(),
-        );
+        let (raised, raised_at) = (Instant::now(), self.shared.db.clock().now());
+        let (delivered, mut reached) = (Arc::<Mutex<Vec<String>>>::default(), Vec::new());
         let (mut attempts, (sender, mut tried)) = (JoinSet::new(), mpsc::unbounded_channel());
         for route in self.shared.routes.all.iter().filter(|route| route.takes(&draft)) {
             let (sender, delivered) = (sender.clone(), delivered.clone());
-            attempts.spawn(pursue(self.shared.clone(), route.clone(), notification.clone(), move |sink, taken| {
+            let notification = Arc::new(Notification::of(&draft, raised_at));
+            reached.push((route.name.clone(), notification.reached.clone()));
+            attempts.spawn(pursue(self.shared.clone(), route.clone(), notification, move |sink, taken| {
                 delivered.lock().extend(taken.then(|| sink.to_string()));
                 let _ = sender.send(sink.clone());
             }));
@@ -100,9 +98,9 @@ impl Alerts {
         };
         tokio::select! {
             () = first_round => {}
-            never = self.keep_claim(&draft) => match never {},
+            never = self.keep_claim(&draft) => never,
         }
-        if delivered.lock().is_empty() {
+        if delivered.lock().is_empty() && reached.iter().all(|(_, recipients)| recipients.json().is_none()) {
             drop(attempts);
             if let Some(slot) = draft.slot() {
                 self.memory.lock().forget(slot);
@@ -113,14 +111,20 @@ impl Alerts {
             return Err(Error::new(Code::Unavailable, detail));
         }
         self.hold(draft.slot(), draft.window, Some(Holding::Always));
-        self.unrecorded.lock().push(Unrecorded { draft: draft.clone(), raised, delivered, _attempts: attempts });
+        self.unrecorded.lock().push(Unrecorded {
+            draft: draft.clone(),
+            raised,
+            delivered,
+            reached,
+            _attempts: attempts,
+        });
         Ok(RaiseOutcome::Accepted { id: draft.id })
     }
 
-    async fn keep_claim(&self, draft: &Draft) -> Infallible {
-        let Some(slot) = draft.slot() else { return std::future::pending().await };
+    async fn keep_claim(&self, draft: &Draft) -> ! {
         loop {
             sleep(BRIEF / 3).await;
+            let Some(slot) = draft.slot() else { continue };
             let now = Instant::now();
             self.memory.lock().set(slot, Claim::Pending, now + BRIEF, now);
             self.shared.windows.renew(&slot.redis_key(), draft.id).await;
@@ -129,16 +133,15 @@ impl Alerts {
 
     /// Hands unrecorded alerts to PostgreSQL, for as long as it takes them.
     pub async fn catch_up(&self) {
-        let oldest = || {
-            self.unrecorded
-                .lock()
-                .alerts
-                .front()
-                .map(|alert| (alert.draft.clone(), alert.raised, alert.delivered.lock().clone()))
-        };
-        while let Some((draft, raised, delivered)) = oldest()
+        let oldest =
+            || {
+                self.unrecorded.lock().alerts.front().map(|alert| {
+                    (alert.draft.clone(), alert.raised, alert.delivered.lock().clone(), alert.reached.clone())
+                })
+            };
+        while let Some((draft, raised, delivered, reached)) = oldest()
             && matches!(
-                self.put_on_record(&draft, raised.elapsed(), delivered).await,
+                self.put_on_record(&draft, raised.elapsed(), delivered, &reached).await,
                 Ok(()) | Err(StoreError::Refused(_))
             )
         {
@@ -146,10 +149,18 @@ impl Alerts {
         }
     }
 
-    async fn put_on_record(&self, draft: &Draft, age: Duration, delivered: Vec<String>) -> Stored<()> {
+    async fn put_on_record(
+        &self,
+        draft: &Draft,
+        age: Duration,
+        delivered: Vec<String>,
+        reached: &[(Name, Reached)],
+    ) -> Stored<()> {
         let Shared { db, routes, .. } = &*self.shared;
         let mut notice = routes.json(draft, None);
         notice["seconds"] = json!(draft.window.saturating_sub(age).max(Duration::from_millis(1)).as_secs_f64());
+        notice["reached"] =
+            reached.iter().filter_map(|(sink, recipients)| Some((sink.as_str(), recipients.json()?))).collect();
         if db.one("record_delivered", &[&notice, &delivered, &age.as_secs_f64(), &Uuid::now_v7()]).await? {
             close_windows(&self.shared, &self.memory, &[draft.key]).await;
         }

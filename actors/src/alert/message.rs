@@ -125,7 +125,11 @@ pub enum RaiseOutcome {
 }
 
 request!(Raise => RaiseOutcome, |self, core| {
-    let draft = Draft::new(self, &core.shared.settings.alerts, &core.shared.mask)?;
+    let mut draft = Draft::new(self, &core.shared.settings.alerts, &core.shared.mask, core.shared.db.clock().now())?;
+    // An alert that reaches no sink holds no window.
+    if !core.shared.routes.all.iter().any(|route| route.takes(&draft)) {
+        draft.window = std::time::Duration::ZERO;
+    }
     let (answer, answered) = tokio::sync::oneshot::channel();
     let shared = core.shared.clone();
     core.shared.threads.to_actors.pass(move || shared.tell_alert_actor(Decide { draft, answer: Some(answer) }));
@@ -165,6 +169,6 @@ pub enum ResolveOutcome {
 request!(Resolve => ResolveOutcome, |self, core| {
     let Self { name, subject, message, labels, ended_at } = self;
     let raise = Raise { subject, message, labels, started_at: ended_at, ..Raise::new(name) };
-    let draft = Draft::new(raise, &core.shared.settings.alerts, &core.shared.mask)?;
+    let draft = Draft::new(raise, &core.shared.settings.alerts, &core.shared.mask, core.shared.db.clock().now())?;
     Ok(core.alerts.resolves.call(draft).await?)
 });

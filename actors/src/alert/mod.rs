@@ -13,6 +13,7 @@ mod message;
 mod notice;
 mod outbox;
 mod policy;
+mod prometheus;
 mod raise;
 mod record;
 mod resolve;
@@ -29,7 +30,8 @@ pub(crate) use self::{
 pub use self::{
     history::{Alert, Delivery, DeliveryStatus, ListAlerts},
     message::{AlertName, AlertStatus, Labels, Raise, RaiseOutcome, Resolve, ResolveOutcome, Severity, Subject},
-    sink::{LogSink, Notification, Sink, SinkAnswer, SinkError, TestSink},
+    prometheus::PrometheusAlert,
+    sink::{LogSink, Notification, Reached, Sink, SinkAnswer, SinkError, TestSink},
 };
 
 pub(crate) const ROUTINES: &[&str] = crate::postgres::routines!["record", "resolve", "outbox", "history", "prune"];

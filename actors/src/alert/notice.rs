@@ -16,6 +16,21 @@ impl Notice {
     pub const STORE_UNREACHABLE: Self = Self { name: "store_unreachable", severity: Severity::P1 };
     pub const DELIVERY_FAILED: Self = Self { name: "delivery_failed", severity: Severity::P1 };
     pub const JOB_IN_TROUBLE: Self = Self { name: "job_in_trouble", severity: Severity::P1 };
+    pub const SINK_TEST: Self = Self { name: "soloist_test", severity: Severity::P3 };
+
+    pub fn has_name(name: &AlertName) -> bool {
+        let all = [
+            Self::PUBLISH_FAILED,
+            Self::PUBLISH_ABANDONED,
+            Self::BUILD_STALLED,
+            Self::ORCHESTRATOR_UNREACHABLE,
+            Self::STORE_UNREACHABLE,
+            Self::DELIVERY_FAILED,
+            Self::JOB_IN_TROUBLE,
+            Self::SINK_TEST,
+        ];
+        all.iter().any(|own| own.name == name.as_str())
+    }
 
     pub fn about(&self, subject: &str, message: String) -> Raise {
         Raise {

@@ -11,10 +11,11 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, sleep_until, timeout, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use uuid::Uuid;
@@ -22,6 +23,7 @@ use uuid::Uuid;
 use super::{
     Notification,
     attempt::{Settles, attempt},
+    memory::Memory,
     routes::Route,
 };
 use crate::{batch::Batcher, heartbeat::persist, hint::POLL, postgres::Param, shared::Shared};
@@ -65,8 +67,8 @@ pub(super) struct Bid {
 }
 
 impl Lane {
-    pub fn new(shared: Arc<Shared>, route: Arc<Route>, sending: TaskTracker) -> Arc<Self> {
-        let settles = Settles { shared: shared.clone(), route: route.clone() };
+    pub fn new(shared: Arc<Shared>, route: Arc<Route>, memory: Arc<Mutex<Memory>>, sending: TaskTracker) -> Arc<Self> {
+        let settles = Settles { shared: shared.clone(), route: route.clone(), memory };
         Arc::new(Self {
             settles: Batcher::start(settles, &shared.threads.actors.runtime),
             room: Arc::new(Semaphore::new(route.concurrency)),
@@ -86,22 +88,46 @@ impl Lane {
     /// For deliveries about to be recorded. They get no room while older or graver ones wait for it.
     pub fn bid_for_new(self: &Arc<Self>, token: Uuid, count: usize) -> Option<Bid> {
         let room = self.room.clone().try_acquire_many_owned(count as u32).ok()?;
-        self.bid(token, room).filter(|_| self.caught_up.load(Relaxed))
+        self.bid(token, room).filter(|_| self.caught_up.load(Relaxed) && self.route.paces.is_empty())
     }
 
     /// Takes what was not taken as it was recorded: resolves, retries, a backlog, a dead replica's deliveries.
     pub async fn run(self: Arc<Self>) {
+        tokio::select! {
+            () = self.take() => {}
+            never = self.defer() => never,
+        }
+    }
+
+    /// Keeps a long queue of one name and subject out of the way, or each take would walk all of it.
+    async fn defer(&self) -> ! {
+        loop {
+            let has_more = self.shared.db.one("defer_deliveries", &[&self.route.name.as_str()]).await;
+            if !has_more.unwrap_or(false) {
+                sleep(POLL).await;
+            }
+        }
+    }
+
+    async fn take(self: &Arc<Self>) {
         while let Ok(mut room) = self.room.clone().acquire_owned().await {
             if let Ok(more) = self.room.clone().try_acquire_many_owned(self.room.available_permits() as u32) {
                 room.merge(more);
             }
             let most = room.num_permits();
             let Some(bid) = self.bid(Uuid::new_v4(), room) else { return };
-            let params: [&dyn Param; _] = [&bid.sink(), &bid.token, &TAKEN_FOR.as_secs_f64(), &(most as i64)];
+            let params: [&dyn Param; _] =
+                [&bid.sink(), &bid.token, &TAKEN_FOR.as_secs_f64(), &(most as i64), &self.route.paces];
             let taken: Vec<Taken> = self.shared.db.list("take_deliveries", &params).await.unwrap_or_default();
-            let (took_all, next_turn) = (taken.len() < most, bid.asked + SPACING);
+            // A short take is followed soon, since the next of its name and subject may be waiting for it.
+            let spacing =
+                if taken.is_empty() { SPACING } else { SPACING.min(Duration::from_millis(taken.len() as u64 - 1)) };
+            let (took_all, next_turn) = (taken.len() < most, bid.asked + spacing);
+            let pace = taken.first().map(|taken| self.route.pace(&taken.notification)).unwrap_or_default();
             bid.deliver(taken);
-            if took_all {
+            if !pace.is_zero() {
+                sleep(pace).await;
+            } else if took_all {
                 self.caught_up.store(true, Relaxed);
                 let _ = timeout(POLL, self.route.wake.notified()).await;
                 sleep_until(next_turn).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{AlertName, Labels, Raise, Severity, Subject};
+use super::{AlertName, Labels, Notice, Raise, Severity, Subject};
 use crate::{
     AlertSettings, Error, Period, Result,
     output::Mask,
@@ -65,7 +65,8 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub fn new(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Result<Self> {
+    /// A caller's alert, at the time `now`.
+    pub fn new(mut raise: Raise, settings: &AlertSettings, mask: &Mask, now: Timestamp) -> Result<Self> {
         raise.window.map(|window| check_window("window", window)).transpose()?;
         prose("message", raise.message.as_deref().unwrap_or_default(), MAX_MESSAGE)?;
         if raise.labels.len() > MAX_LABELS || texts(&raise.labels).map(String::len).sum::<usize>() > MAX_MESSAGE {
@@ -75,10 +76,18 @@ impl Draft {
             )));
         }
         texts(&raise.labels).try_for_each(|text| prose("label", text, MAX_MESSAGE).map(drop))?;
-        Ok(Self::checked(raise, settings, mask))
+        // A time that has not come says nothing true, and would outrank every real one.
+        raise.started_at.take_if(|time| *time > now);
+        let mut draft = Self::own(raise, settings, mask);
+        // Under the same key a caller could hold back or resolve an alert of Soloist's own.
+        if Notice::has_name(&draft.name) {
+            draft.key = digest(&["caller", draft.name.as_str(), draft.subject.as_str()]);
+        }
+        Ok(draft)
     }
 
-    pub(super) fn checked(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Self {
+    /// An alert of Soloist's own.
+    pub(super) fn own(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Self {
         let subject = raise.subject.unwrap_or_default();
         Self {
             id: Uuid::now_v7(),
@@ -121,7 +130,7 @@ mod tests {
 
     fn draft(name: &str, subject: &str) -> Draft {
         let raise = Raise { subject: subject.parse().ok(), ..Raise::new(name.parse().unwrap()) };
-        Draft::new(raise, &crate::Settings::new("").alerts, &Mask::new(&[]).unwrap()).unwrap()
+        Draft::new(raise, &crate::Settings::new("").alerts, &Mask::new(&[]).unwrap(), Timestamp::now()).unwrap()
     }
 
     #[test]

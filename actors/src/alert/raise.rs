@@ -53,8 +53,10 @@ pub(crate) struct Alerts {
 impl Alerts {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         let (sending, runtime) = (TaskTracker::new(), &shared.threads.actors.runtime);
-        let lanes = column(&shared.routes.all, |route| Lane::new(shared.clone(), route.clone(), sending.clone()));
         let memory = Arc::<Mutex<Memory>>::default();
+        let lanes = column(&shared.routes.all, |route| {
+            Lane::new(shared.clone(), route.clone(), memory.clone(), sending.clone())
+        });
         Arc::new(Self {
             records: Batcher::start(Records { db: shared.db.clone(), lanes: lanes.clone() }, runtime),
             lookups: Batcher::start(Lookups(shared.db.clone()), runtime),
@@ -111,7 +113,7 @@ impl Alerts {
                     return Ok(RaiseOutcome::Duplicate);
                 }
                 Ok(Verdict::Open) => seems_held = !seems_held,
-                Err(StoreError::Contended) => {}
+                Err(StoreError::Contended) if began.elapsed() < STORE_LIMIT => {}
                 Err(StoreError::Overloaded) => return Err(Error::overloaded()),
                 Err(_) => match Box::pin(self.claim_without_postgres(&draft)).await {
                     Claim::Won => return Box::pin(self.deliver_directly(draft)).await,
@@ -173,11 +175,17 @@ impl Alerts {
     pub async fn store_counts(&self) {
         let counts: Vec<(Uuid, i64)> = std::mem::take(&mut *self.suppressed.lock()).into_iter().collect();
         for part in counts.chunks(5000) {
-            let stored =
-                self.shared.db.call("count_suppressed", &[&column(part, |c| c.0), &column(part, |c| c.1)]).await;
-            if let Err(StoreError::NotSent(_) | StoreError::Contended) = stored {
-                part.iter().for_each(|(holder, duplicates)| self.count(*holder, *duplicates));
-            }
+            let left = match self
+                .shared
+                .db
+                .list("count_suppressed", &[&column(part, |c| c.0), &column(part, |c| c.1)])
+                .await
+            {
+                Ok(locked) => locked,
+                Err(StoreError::NotSent(_) | StoreError::Contended) => part.to_vec(),
+                Err(_) => Vec::new(),
+            };
+            left.into_iter().for_each(|(holder, duplicates)| self.count(holder, duplicates));
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     availability::Stored,
     batch::{Batch, column},
     postgres::Db,
+    postgres::IfLocked,
 };
 
 pub(super) enum Verdict {
@@ -39,13 +40,14 @@ impl Batch for Records {
         draft.weight()
     }
 
-    async fn run(&self, drafts: &[Arc<Draft>]) -> Stored<Vec<Verdict>> {
+    async fn run(&self, drafts: &[Arc<Draft>], if_locked: IfLocked) -> Stored<Vec<Verdict>> {
         let token = Uuid::new_v4();
         let wanted = |lane: &Lane, drafts: &[&Draft]| drafts.iter().filter(|draft| lane.route.takes(draft)).count();
         let drafts = &column(drafts, |draft| &**draft)[..];
         let bids: Vec<Option<Bid>> = column(&self.lanes, |lane| lane.bid_for_new(token, wanted(lane, drafts)));
         let rows = self
             .db
+            .if_locked(if_locked)
             .call(
                 "record_alerts",
                 &[
@@ -94,9 +96,10 @@ impl Batch for Lookups {
     type Reply = Verdict;
     const WAITS_FOR_CROWD: bool = true;
 
-    async fn run(&self, drafts: &[Arc<Draft>]) -> Stored<Vec<Verdict>> {
+    async fn run(&self, drafts: &[Arc<Draft>], if_locked: IfLocked) -> Stored<Vec<Verdict>> {
         let rows = self
             .0
+            .if_locked(if_locked)
             .call(
                 "find_windows",
                 &[

@@ -14,6 +14,7 @@ use crate::{
     availability::Stored,
     batch::{Batch, column},
     hint::Hint,
+    postgres::IfLocked,
     shared::Shared,
 };
 
@@ -30,9 +31,10 @@ impl Batch for Resolves {
         draft.weight()
     }
 
-    async fn run(&self, drafts: &[Draft]) -> Stored<Vec<ResolveOutcome>> {
+    async fn run(&self, drafts: &[Draft], if_locked: IfLocked) -> Stored<Vec<ResolveOutcome>> {
         let Shared { db, routes, .. } = &*self.shared;
         let rows = db
+            .if_locked(if_locked)
             .call(
                 "resolve_alerts",
                 &[

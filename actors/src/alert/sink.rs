@@ -1,6 +1,10 @@
 //! Where alerts go: the part of alerting that the user supplies.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -8,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{AlertName, AlertStatus, Labels, Raise, Severity, Subject, policy::Draft};
-use crate::{Error, Name, request::request, text::Trusted};
+use super::{AlertName, AlertStatus, Labels, Notice, Severity, Subject, policy::Draft};
+use crate::{Error, Name, request::request};
 
 /// Receives alerts, at least once each.
 #[async_trait]
@@ -20,6 +24,11 @@ pub trait Sink: Send + Sync + 'static {
     /// How many deliveries one replica may have in flight.
     fn concurrency(&self) -> usize {
         8
+    }
+
+    /// For a receiver with a rate limit: how long all replicas wait after such a delivery before they make another.
+    fn pace(&self, _: AlertStatus, _: Severity) -> Duration {
+        Duration::ZERO
     }
 }
 
@@ -54,6 +63,35 @@ pub struct Notification {
     pub message: String,
     pub labels: Option<Labels>,
     pub raised_at: Timestamp,
+    /// When this attempt began, by PostgreSQL's clock.
+    #[serde(skip)]
+    pub sent_at: Timestamp,
+    #[serde(default, skip_serializing)]
+    pub reached: Reached,
+}
+
+/// The recipients who have a notification already. A sink that has several adds each one as it is
+/// reached, and passes over those in a retry, which may be on another replica.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reached(Arc<Mutex<BTreeSet<String>>>);
+
+impl Reached {
+    pub fn contains(&self, recipient: &str) -> bool {
+        self.lock().contains(recipient)
+    }
+
+    pub fn insert(&self, recipient: &str) {
+        self.lock().insert(recipient.to_owned());
+    }
+
+    /// None when nobody was reached.
+    pub(super) fn json(&self) -> Option<serde_json::Value> {
+        Some(self.lock()).filter(|recipients| !recipients.is_empty()).map(|recipients| serde_json::json!(*recipients))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Notification {
@@ -79,6 +117,8 @@ impl Notification {
             message: draft.message.clone(),
             labels: Some(draft.labels.clone()).filter(|labels| !labels.is_empty()),
             raised_at,
+            sent_at: raised_at,
+            reached: Reached::default(),
         }
     }
 }
@@ -116,9 +156,8 @@ request!(TestSink => SinkAnswer, |self, core| {
         let known: Vec<&str> = routes.iter().map(|route| route.name.as_str()).collect();
         Error::not_found(format!("There is no sink {}. Choose one of: {}.", self.0, known.join(", ")))
     })?;
-    let message = Some("This is a test of the sink. Nothing is wrong.".into());
-    let raise = Raise { severity: Severity::P3, message, ..Raise::new(AlertName::trusted("soloist_test".into())) };
-    let notification = Notification::of(&Draft::checked(raise, &shared.settings.alerts, &shared.mask), Timestamp::now());
+    let raise = Notice::SINK_TEST.about("", "This is a test of the sink. Nothing is wrong.".into());
+    let notification = Notification::of(&Draft::own(raise, &shared.settings.alerts, &shared.mask), shared.db.clock().now());
     let result = route.clone().deliver_now(shared.clone(), notification.into()).await;
-    Ok(SinkAnswer { delivered: result.is_ok(), answer: shared.mask.note(&result.unwrap_or_else(|error| error.to_string())) })
+    Ok(SinkAnswer { delivered: result.is_ok(), answer: shared.mask.summary(&result.unwrap_or_else(|error| error.to_string())) })
 });

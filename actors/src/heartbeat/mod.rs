@@ -78,6 +78,7 @@ pub(crate) async fn beat(shared: &Shared, due: &[(LeaseKey, Duration)]) -> Store
                 &settings.replica,
                 &settings.replica_name,
                 &env!("CARGO_PKG_VERSION"),
+                &db.version(),
                 &shared.draining.is_cancelled(),
                 &column(due, |(key, _)| key.id),
                 &column(due, |(key, _)| key.token),
@@ -86,6 +87,7 @@ pub(crate) async fn beat(shared: &Shared, due: &[(LeaseKey, Duration)]) -> Store
         )
         .await?;
     for row in rows {
+        db.clock().set(row.try_get("clock")?, asked);
         shared.hints.has_peers.store(row.try_get("has_peers")?, Relaxed);
         for ((key, _), renewed) in due.iter().zip(row.try_get::<_, Vec<Option<bool>>>("renewed")?) {
             match renewed {

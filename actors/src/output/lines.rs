@@ -48,6 +48,8 @@ impl Lines {
         let cut = (limit - 3..=limit).rfind(|at| self.partial[*at] & 0xC0 != 0x80).unwrap_or(limit);
         match self.mask.spans(&self.partial).into_iter().find(|span| span.contains(&cut)) {
             Some(span) if span.start > 0 => span.start,
+            // A word of base64 can be endless, and the next piece of a secret may have just begun.
+            Some(span) if span.end == self.partial.len() => cut,
             Some(span) => span.end,
             None => cut,
         }

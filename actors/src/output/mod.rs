@@ -1,5 +1,6 @@
 //! Turns what a build or a job prints into text that is safe to store and to show.
 
+mod encodings;
 mod lines;
 mod mask;
 

@@ -1,71 +1,109 @@
 //! Calls to PostgreSQL. Each is one routine, one transaction and one round trip, with a time limit.
 //!
-//! A call that times out is cancelled and its connection is discarded; its outcome is unknown.
-//! Nothing is kept on a connection, so a pooler in transaction mode can stand in between.
+//! A call that times out is cancelled, and its outcome is unknown. Only a few calls at a time wait
+//! for a lock, so a locked row takes no connections from the rest. Nothing is kept on a connection,
+//! so a pooler in transaction mode can stand in between.
 
+mod clock;
+mod failure;
+mod options;
 mod param;
+mod pool;
 mod schema;
 mod target;
+mod tls;
 
-use std::{fmt::Write, sync::Arc, time::Duration};
+use std::{
+    fmt::Write,
+    mem::DropGuard,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
-use deadpool_postgres::{Connect, Manager, ManagerConfig, Object, Pool, PoolError};
-use futures_util::future::{BoxFuture, poll_fn};
+use deadpool_postgres::PoolError;
+use futures_util::future::poll_fn;
 use serde::de::DeserializeOwned;
-use tokio::{runtime::Handle, sync::OnceCell, task::JoinHandle, time::timeout};
-use tokio_postgres::{AsyncMessage, Client, Config, Row, types::Json};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::{Instant, sleep, timeout, timeout_at},
+};
+use tokio_postgres::{AsyncMessage, Client, Row, types::Json};
 
-pub(crate) use self::{param::Param, schema::routines};
-use self::{schema::Schema, target::Target};
+pub(crate) use self::{clock::Clock, param::Param, schema::routines};
+use self::{
+    failure::Failure,
+    pool::{Borrowed, Pool},
+    schema::Schema,
+    target::Target,
+};
 use crate::{
-    Code, Error, Result, Settings,
+    Result, Settings,
     availability::{Availability, StoreError, Stored},
     causes,
     threads::Threads,
 };
 
+pub(crate) const ROUTINES: &[&str] = routines!["probe", "versions"];
+
 const POOL_SIZE: usize = 12;
 const CHECKOUT_LIMIT: Duration = Duration::from_secs(3);
 const CALL_LIMIT: Duration = Duration::from_secs(4);
 const SLOW_CALL_LIMIT: Duration = Duration::from_secs(60);
+/// Long enough for a rival's commit, and too short for other callers to notice.
+const BRIEF_LOCK_WAIT: &str = "20ms";
+const LONG_LOCK_WAIT: &str = "1s";
+/// How many of the pool's connections may wait long for a lock, and how long a call may keep trying.
+const LOCK_WAITERS: usize = 4;
+const LOCKED_LIMIT: Duration = Duration::from_secs(2);
+const PROBE_EVERY: Duration = Duration::from_millis(200);
+const LISTENER_CHECK_EVERY: Duration = Duration::from_secs(5);
+
+/// What a call does about a row that stays locked.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfLocked {
+    Wait,
+    /// Give [`StoreError::Locked`] at once, since others wait for this call.
+    Fail,
+}
 
 #[derive(Clone)]
 pub(crate) struct Db {
     server: Arc<Server>,
     reserved: bool,
+    if_locked: IfLocked,
     limit: Duration,
 }
 
 struct Server {
-    target: Target,
+    target: Arc<Target>,
     schema: Schema,
-    migrated: OnceCell<()>,
+    installed: AtomicBool,
+    installing: Mutex<()>,
     pool: Pool,
     reserved: Pool,
-    runtime: Handle,
+    lock_waiters: Semaphore,
     availability: Availability,
+    clock: Clock,
 }
 
 impl Db {
     pub fn new(settings: &Settings, routines: &[&[&str]], threads: &Threads) -> Result<Self> {
-        let target = Target::parse(&settings.database_url)?;
-        let pool = |runtime: &Handle, size: usize| {
-            let connector = Connector { target: target.clone(), runtime: runtime.clone() };
-            let manager = Manager::from_connect(target.config.clone(), connector, ManagerConfig::default());
-            let builder = Pool::builder(manager).max_size(size).queue_mode(deadpool::managed::QueueMode::Lifo);
-            builder.build().map_err(|error| Error::new(Code::Internal, error.to_string()))
-        };
+        let target = Arc::new(Target::new(settings)?);
         let server = Server {
             schema: Schema::new(&settings.namespace, routines),
-            migrated: OnceCell::new(),
-            pool: pool(&threads.actors.runtime, POOL_SIZE)?,
-            reserved: pool(&threads.heartbeat.runtime, 1)?,
-            runtime: threads.actors.runtime.clone(),
+            installed: AtomicBool::new(false),
+            installing: Mutex::new(()),
+            pool: Pool::new(target.clone(), threads.actors.runtime.clone(), POOL_SIZE),
+            reserved: Pool::new(target.clone(), threads.heartbeat.runtime.clone(), 1),
+            lock_waiters: Semaphore::new(LOCK_WAITERS),
             availability: Availability::new("postgres"),
+            clock: Clock::default(),
             target,
         };
-        Ok(Self { server: Arc::new(server), reserved: false, limit: CALL_LIMIT })
+        Ok(Self { server: Arc::new(server), reserved: false, if_locked: IfLocked::Wait, limit: CALL_LIMIT })
     }
 
     /// The heartbeat's own connection.
@@ -78,21 +116,36 @@ impl Db {
         Self { limit: SLOW_CALL_LIMIT, ..self.clone() }
     }
 
+    pub fn if_locked(&self, if_locked: IfLocked) -> Self {
+        Self { if_locked, ..self.clone() }
+    }
+
     pub fn namespace(&self) -> &str {
         &self.server.schema.namespace
+    }
+
+    /// The end of the names of this build's routines.
+    pub fn version(&self) -> &str {
+        &self.server.schema.suffix
     }
 
     pub fn availability(&self) -> &Availability {
         &self.server.availability
     }
 
+    pub fn clock(&self) -> &Clock {
+        &self.server.clock
+    }
+
     /// Connects and migrates, unless that is done. `Refused` means that the settings are wrong.
     pub async fn prepare(&self) -> Stored<()> {
-        let migrate = async || {
+        let _turn = self.server.installing.lock().await;
+        if !self.server.installed.load(SeqCst) {
             let script = self.server.schema.script();
-            self.patient().on_connection(async |client| client.batch_execute(&script).await).await
-        };
-        self.server.migrated.get_or_try_init(migrate).await.copied()
+            self.patient().on_connection(async |client| client.batch_execute(&script).await).await?;
+            self.server.installed.store(true, SeqCst);
+        }
+        Ok(())
     }
 
     /// The server's version, or what makes it unfit.
@@ -101,6 +154,7 @@ impl Db {
         let read =
             async |client: &Client| client.query_typed_one(include_str!("inspect.sql"), &[namespace.typed()]).await;
         let row = self
+            .patient()
             .on_connection(read)
             .await
             .map_err(|error| format!("{error}. Check database_url, and that PostgreSQL is running."))?;
@@ -120,7 +174,30 @@ impl Db {
     }
 
     pub async fn call(&self, routine: &str, params: &[&dyn Param]) -> Stored<Vec<Row>> {
-        if !self.server.migrated.initialized() {
+        match self.attempt(routine, params, if self.reserved { LONG_LOCK_WAIT } else { BRIEF_LOCK_WAIT }).await {
+            Err(StoreError::Locked) if self.if_locked == IfLocked::Wait => {
+                Box::pin(self.wait_for_lock(routine, params)).await
+            }
+            result => result,
+        }
+    }
+
+    async fn wait_for_lock(&self, routine: &str, params: &[&dyn Param]) -> Stored<Vec<Row>> {
+        let (waiters, until) = (&self.server.lock_waiters, Instant::now() + LOCKED_LIMIT);
+        while Instant::now() < until {
+            // When calls queue for a turn, each is brief, so that those whose lock is free by now get through.
+            let wait = if waiters.available_permits() > 1 { LONG_LOCK_WAIT } else { BRIEF_LOCK_WAIT };
+            let Ok(_turn) = timeout_at(until, waiters.acquire()).await else { break };
+            match self.attempt(routine, params, wait).await {
+                Err(StoreError::Locked) => {}
+                result => return result,
+            }
+        }
+        Err(StoreError::Contended)
+    }
+
+    async fn attempt(&self, routine: &str, params: &[&dyn Param], lock_wait: &str) -> Stored<Vec<Row>> {
+        if !self.server.installed.load(SeqCst) {
             let prepared = timeout(self.limit, Box::pin(self.prepare())).await;
             prepared
                 .map_err(|_| self.availability().timed_out())?
@@ -131,7 +208,8 @@ impl Db {
         for number in 1..=params.len() {
             let _ = write!(sql, "{}${number}", if number > 1 { "," } else { "" });
         }
-        sql.push(')');
+        // A condition that names no column is checked before the routine runs, in the same transaction.
+        let _ = write!(sql, ") WHERE (SELECT pg_catalog.set_config('lock_timeout', '{lock_wait}', true) IS NOT NULL)");
         let params: Vec<_> = params.iter().map(|param| param.typed()).collect();
         let result = self.on_connection(async |client| client.query_typed(&sql, &params).await).await;
         if let Err(StoreError::Refused(error)) = &result {
@@ -153,80 +231,114 @@ impl Db {
         self.first(routine, params).await?.ok_or_else(|| StoreError::Refused(format!("{routine} gave no row")))
     }
 
-    /// Passes on the namespace's notifications until the connection ends.
-    pub async fn listen(&self, heard: impl Fn(&str)) -> Result<(), Box<dyn std::error::Error>> {
-        let Target { config, tls } = &self.server.target;
-        let (client, mut connection) = timeout(CHECKOUT_LIMIT, config.connect(tls.clone())).await??;
+    /// Ends each outage once a write succeeds. A read proves nothing: a server whose disk is full still answers those.
+    pub async fn watch(&self) -> ! {
+        loop {
+            let needs_space = self.availability().worth_probing().await;
+            if self.call("probe", &[&needs_space]).await.is_ok() {
+                self.availability().took_write(needs_space);
+            }
+            sleep(PROBE_EVERY).await;
+        }
+    }
+
+    /// Passes on the namespace's notifications until the connection ends or freezes.
+    pub async fn listen(&self, heard: impl Fn(&str)) -> Result<!, Box<dyn std::error::Error>> {
+        let (client, mut connection) = timeout(CHECKOUT_LIMIT, self.server.target.connect()).await??;
         let receive = async {
-            while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
+            loop {
+                let message = poll_fn(|cx| connection.poll_message(cx)).await.ok_or("the connection ended")?;
                 if let AsyncMessage::Notification(notification) = message? {
                     heard(notification.payload());
                 }
             }
-            Ok(())
         };
-        let listen = format!(r#"LISTEN "{}""#, self.namespace());
-        tokio::try_join!(receive, client.batch_execute(&listen))?;
-        Ok(())
+        let check = async {
+            loop {
+                timeout(CALL_LIMIT, client.batch_execute(&format!(r#"LISTEN "{}""#, self.namespace()))).await??;
+                sleep(LISTENER_CHECK_EVERY).await;
+            }
+        };
+        tokio::select! {
+            ended = receive => ended,
+            ended = check => ended,
+        }
     }
 
     async fn on_connection<T>(&self, run: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>) -> Stored<T> {
-        let pool = if self.reserved { &self.server.reserved } else { &self.server.pool };
-        let client = match timeout(CHECKOUT_LIMIT, pool.get()).await {
-            Ok(client) => client.map_err(|error| self.not_connected(&error))?,
-            // Every connection is at work, which is no outage.
-            Err(_) if pool.status().size == pool.status().max_size => return Err(StoreError::Overloaded),
-            Err(_) => return Err(StoreError::NotSent(self.availability().timed_out().to_string())),
+        let (pool, borrowed) = self.borrow().await?;
+        let deadline = Instant::now() + self.limit;
+        // For a call that times out, and for one whose caller has gone.
+        let busy = DropGuard::new(borrowed, |borrowed| pool.take_back_busy(borrowed, deadline));
+        let Ok(result) = timeout_at(deadline, run(&busy.client)).await else {
+            // The heartbeat waits for no row, so its timeout counts even while reads are answered.
+            return Err(if self.reserved {
+                self.availability().fell_silent()
+            } else {
+                self.availability().timed_out()
+            });
         };
-        match timeout(self.limit, run(&client)).await {
-            Ok(Ok(value)) => {
-                self.availability().answered();
-                Ok(value)
+        let borrowed = DropGuard::dismiss(busy);
+        self.availability().answered();
+        result.map_err(|error| self.failed(&error, borrowed))
+    }
+
+    async fn borrow(&self) -> Stored<(&Pool, Borrowed)> {
+        let Server { pool, reserved, target, availability, .. } = &*self.server;
+        let connect = async {
+            // The server may allow no new connection, and leases matter most.
+            if self.reserved
+                && let Ok(borrowed) = reserved.borrow().await
+            {
+                return Ok((reserved, borrowed));
             }
-            Ok(Err(error)) => Err(self.failed(&error, client)),
-            Err(_) => {
-                let (cancel, tls) = (client.cancel_token(), self.server.target.tls.clone());
-                self.server.runtime.spawn(async move { timeout(CALL_LIMIT, cancel.cancel_query(tls)).await });
-                self.discard(client);
-                Err(self.availability().timed_out())
+            pool.borrow().await.map(|borrowed| (pool, borrowed))
+        };
+        let limit = CHECKOUT_LIMIT + if self.limit == SLOW_CALL_LIMIT { target.search_time() } else { Duration::ZERO };
+        match timeout(limit, connect).await {
+            Ok(Ok(borrowed)) => Ok(borrowed),
+            Ok(Err(PoolError::Backend(error))) => {
+                let cause = causes(&error);
+                availability.failed(&cause);
+                Err(if failure::refuses_login(&error) {
+                    StoreError::Refused(cause)
+                } else {
+                    StoreError::NotSent(cause)
+                })
             }
+            Ok(Err(error)) => Err(StoreError::NotSent(error.to_string())),
+            // Every connection is at work, which is no outage.
+            Err(_) if !self.reserved && pool.is_busy() && availability.outage().is_none() => {
+                Err(StoreError::Overloaded)
+            }
+            Err(_) => Err(StoreError::NotSent(availability.timed_out().to_string())),
         }
     }
 
-    fn not_connected(&self, error: &PoolError) -> StoreError {
-        let PoolError::Backend(error) = error else { return StoreError::NotSent(error.to_string()) };
-        let cause = causes(error);
-        self.availability().failed(&cause);
-        // A wrong or missing password, a wrong database name, or a certificate that does not check out.
-        let class = error.code().map(|code| &code.code()[..2]);
-        if matches!(class, Some("28" | "3D")) || cause.contains("certificate") || cause.contains("password missing") {
-            return StoreError::Refused(cause);
+    fn failed(&self, error: &tokio_postgres::Error, borrowed: Borrowed) -> StoreError {
+        let (cause, availability) = (failure::cause(error), self.availability());
+        match failure::classify(error) {
+            Failure::Locked => return StoreError::Locked,
+            Failure::Conflict => return StoreError::Contended,
+            Failure::Refused => return StoreError::Refused(cause),
+            Failure::NoFunction => {
+                tracing::warn!(cause, "installing the functions again");
+                self.server.installed.store(false, SeqCst);
+            }
+            Failure::NoSpace => availability.ran_out_of_space(&cause),
+            Failure::Exhausted => availability.failed(&cause),
+            Failure::ReadOnly => {
+                borrowed.close();
+                self.server.pool.close_idle();
+                availability.failed(&cause);
+            }
+            Failure::Broken => {
+                borrowed.close();
+                availability.failed(&cause);
+                return StoreError::Unknown(cause);
+            }
         }
         StoreError::NotSent(cause)
-    }
-
-    fn failed(&self, error: &tokio_postgres::Error, client: Object) -> StoreError {
-        // The server's detail can quote a row, and so a caller's data.
-        let cause = error.as_db_error().map_or_else(|| causes(error), |error| error.message().to_owned());
-        match error.code().map(|code| code.code()) {
-            Some("23505" | "40001" | "40P01" | "55P03") => StoreError::Contended,
-            // Connection, read-only, resource, shutdown and I/O errors are outages; the rest are not.
-            Some(code) if !matches!(&code[..2], "08" | "25" | "53" | "57" | "58") => StoreError::Refused(cause),
-            code => {
-                self.discard(client);
-                self.availability().failed(&cause);
-                let rolled_back = code.is_some_and(|code| matches!(&code[..2], "25" | "53"));
-                if rolled_back { StoreError::NotSent(cause) } else { StoreError::Unknown(cause) }
-            }
-        }
-    }
-
-    /// The idle connections go too: they lead to the same dead or demoted server.
-    fn discard(&self, client: Object) {
-        drop(Object::take(client));
-        for pool in [&self.server.pool, &self.server.reserved] {
-            pool.retain(|_, _| false);
-        }
     }
 }
 
@@ -240,28 +352,5 @@ impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
         tracing::error!(error = causes(&error), "a row could not be read");
         Self::Unknown(causes(&error))
-    }
-}
-
-/// Makes connections on one runtime, whichever thread asks: a connection dies with its runtime.
-struct Connector {
-    target: Target,
-    runtime: Handle,
-}
-
-impl Connect for Connector {
-    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
-        let Target { config, tls } = self.target.clone();
-        let connecting = AbortOnDropHandle::new(self.runtime.spawn(async move {
-            let (client, connection) = config.connect(tls).await?;
-            Ok((client, tokio::spawn(async move { drop(connection.await) })))
-        }));
-        Box::pin(async move {
-            match connecting.await {
-                Ok(connected) => connected,
-                // The runtime has halted. The checkout's time limit ends the wait.
-                Err(_) => std::future::pending().await,
-            }
-        })
     }
 }

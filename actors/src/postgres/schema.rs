@@ -14,10 +14,11 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2_publishing.sql"),
     include_str!("migrations/3_alerts.sql"),
     include_str!("migrations/4_jobs.sql"),
+    include_str!("migrations/5_edges.sql"),
 ];
 
 /// Plans are cached, and one that was made while a table was empty must still use its index.
-const ROUTINE_SETTINGS: &str = "SET search_path FROM CURRENT SET lock_timeout = ''2s'' SET jit = off \
+const ROUTINE_SETTINGS: &str = "SET search_path FROM CURRENT SET jit = off \
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off \
     SET enable_hashjoin = off SET enable_mergejoin = off SET default_toast_compression = %s";
 

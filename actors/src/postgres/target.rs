@@ -1,170 +1,192 @@
-//! Reads `database_url`, giving its TLS options the meaning that libpq gives them.
+//! Finds the primary among the hosts of `database_url`, and logs in.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{mem::DropGuard, net::IpAddr, sync::Arc, time::Duration};
 
-use percent_encoding::percent_decode_str;
-use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor,
-    },
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
-};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use postgres_openssl::TlsStream;
+use tokio::{net::lookup_host, time::timeout};
 use tokio_postgres::{
-    Config,
-    config::{SslMode, TargetSessionAttrs},
+    Client, Config, Connection, Socket,
+    config::{ChannelBinding, SslMode, SslNegotiation, TargetSessionAttrs},
 };
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{Error, Result, causes};
+use super::{
+    failure::refuses_login,
+    options::{FORM, Options},
+    tls::Tls,
+};
+use crate::{Error, Result, Settings};
 
-const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
-const FORM: &str = "Write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded.";
+/// For a whole login, when there is another address to try.
+const LOGIN_LIMIT: Duration = Duration::from_secs(2);
+
+type Connected = Result<(Client, Connection<Socket, TlsStream<Socket>>), tokio_postgres::Error>;
+
+#[derive(Clone, PartialEq)]
+struct Host {
+    /// A name, an IP address, or the folder of a socket.
+    name: String,
+    address: Option<IpAddr>,
+    port: u16,
+}
 
 /// Where and how to connect.
-#[derive(Clone)]
 pub(super) struct Target {
-    pub config: Config,
-    pub tls: MakeRustlsConnect,
+    pub tls: Tls,
+    options: Arc<Options>,
+    /// All but the host.
+    config: Config,
+    hosts: Vec<Host>,
+    /// These are tried last, the latest to fail at the very end, so a frozen host delays only one login.
+    failed: Mutex<Vec<Host>>,
 }
 
 impl Target {
-    pub fn parse(url: &str) -> Result<Self> {
-        let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
-        if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
-            return Err(Error::invalid(format!("database_url is not a PostgreSQL URL. {FORM}")));
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let options = Arc::new(Options::parse(&settings.database_url, &settings.database_environment)?);
+        let tls = Tls::new(options.clone()).map_err(|error| Error::invalid(format!("database_url: {error}")))?;
+        Ok(Self { config: config(&options)?, hosts: hosts(&options)?, failed: Mutex::default(), options, tls })
+    }
+
+    /// How long it can take to pass over the hosts that do not answer.
+    pub fn search_time(&self) -> Duration {
+        LOGIN_LIMIT * self.hosts.len() as u32
+    }
+
+    /// The last address has no time limit: the caller sets one.
+    pub async fn connect(&self) -> Connected {
+        let mut hosts = join_all(self.hosts.iter().map(Host::resolve)).await.concat();
+        if self.options.get("load_balance_hosts") == Some("random") {
+            fastrand::shuffle(&mut hosts);
         }
-        let (mut options, mut rest) = (HashMap::new(), Vec::new());
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=') {
-                Some((key, value)) if TLS_OPTIONS.contains(&key) => {
-                    options.insert(key, percent_decode_str(value).decode_utf8_lossy().into_owned());
-                }
-                _ => rest.push(pair),
+        {
+            let mut failed = self.failed.lock();
+            failed.retain(|host| hosts.contains(host));
+            hosts.sort_by_key(|host| failed.iter().position(|failed| failed == host));
+        }
+        let (last, others) = hosts.split_last().expect("there is at least one host");
+        for host in others {
+            match timeout(LOGIN_LIMIT, self.log_in(host)).await {
+                Ok(Err(error)) if !refuses_login(&error) => {}
+                Ok(result) => return result,
+                Err(_) => {}
             }
         }
-        let mut config: Config = format!("{base}?{}", rest.join("&"))
-            .parse()
-            .map_err(|error| Error::invalid(format!("database_url: {}. {FORM}", causes(&error))))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(Error::invalid(format!("database_url names no host. {FORM}")));
+        self.log_in(last).await
+    }
+
+    async fn log_in(&self, host: &Host) -> Connected {
+        let forget = || self.failed.lock().retain(|failed| failed != host);
+        // A login that is dropped for taking too long has failed too.
+        let failure = DropGuard::new((), |()| {
+            forget();
+            self.failed.lock().push(host.clone());
+        });
+        let mut config = self.config.clone();
+        config.host(&host.name).port(host.port);
+        if let Some(address) = host.address {
+            config.hostaddr(address);
         }
-        if config.get_application_name().is_none() {
-            config.application_name("soloist");
+        if let Some(password) =
+            self.options.password(if host.is_socket() { "localhost" } else { &host.name }, host.port)
+        {
+            config.password(password);
         }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(Duration::from_secs(2));
+        let attempts = if host.is_socket() { &[SslMode::Disable] } else { self.tls.attempts() };
+        let mut result = config.ssl_mode(attempts[0]).connect(self.tls.clone()).await;
+        if let (Err(error), Some(mode)) = (&result, attempts.get(1))
+            && (refuses_login(error) || error.to_string().contains("TLS"))
+            && let Ok(connected) = config.ssl_mode(*mode).connect(self.tls.clone()).await
+        {
+            result = Ok(connected);
         }
-        config
-            .target_session_attrs(TargetSessionAttrs::ReadWrite)
-            .keepalives_idle(Duration::from_secs(15))
-            .keepalives_interval(Duration::from_secs(5))
-            .tcp_user_timeout(Duration::from_secs(30));
-        let (mode, tls) = tls(&options).map_err(|error| Error::invalid(format!("database_url: {error}")))?;
-        config.ssl_mode(mode);
-        Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
+        if result.is_ok() {
+            DropGuard::dismiss(failure);
+            forget();
+        }
+        result
     }
 }
 
-fn tls(options: &HashMap<&str, String>) -> Result<(SslMode, ClientConfig), Box<dyn std::error::Error>> {
-    let option = |key: &str| options.get(key).map(String::as_str);
-    let root = option("sslrootcert");
-    let mode = option("sslmode").unwrap_or(if root == Some("system") { "verify-full" } else { "prefer" });
-    let provider = crate::tls_provider();
-    let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let builder = match mode {
-        "verify-full" => builder.with_root_certificates(roots(root)?),
-        "disable" | "allow" | "prefer" | "require" | "verify-ca" => {
-            let checks_chain = mode == "verify-ca" || (mode != "disable" && root.is_some());
-            let roots = checks_chain.then(|| roots(root)).transpose()?;
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
+impl Host {
+    fn is_socket(&self) -> bool {
+        self.name.starts_with('/')
+    }
+
+    /// One for each of its addresses. A name that does not resolve stays, and its login gives the error.
+    async fn resolve(&self) -> Vec<Self> {
+        let mut found = Vec::new();
+        if self.address.is_none()
+            && !self.is_socket()
+            && let Ok(Ok(addresses)) = timeout(LOGIN_LIMIT, lookup_host((self.name.as_str(), self.port))).await
+        {
+            found.extend(addresses.map(|address| Self { address: Some(address.ip()), ..self.clone() }));
         }
-        _ => return Err("sslmode is unknown. Use disable, prefer, require, verify-ca or verify-full.".into()),
+        if found.is_empty() { vec![self.clone()] } else { found }
+    }
+}
+
+fn hosts(options: &Options) -> Result<Vec<Host>> {
+    let (addresses, ports) = (options.list("hostaddr"), options.list("port"));
+    let names = if options.get("host").is_some() { options.list("host") } else { addresses.clone() };
+    let bad = |what: &str| Error::invalid(format!("database_url {what}. {FORM}"));
+    if names.is_empty() || names.contains(&"") {
+        return Err(bad("names no host"));
+    }
+    if ![0, names.len()].contains(&addresses.len()) || ![0, 1, names.len()].contains(&ports.len()) {
+        return Err(bad("needs one port, and any hostaddr, for each host"));
+    }
+    let host = |(at, name): (usize, &&str)| {
+        let port = ports.get(at).or(ports.first()).filter(|port| !port.is_empty());
+        let address = addresses.get(at).filter(|address| !address.is_empty());
+        Ok(Host {
+            name: (*name).to_owned(),
+            address: address
+                .map(|text| text.parse())
+                .transpose()
+                .map_err(|_| bad("has a hostaddr that is no IP address"))?,
+            port: port.map_or(Ok(5432), |port| port.parse()).map_err(|_| bad("has a port that is no number"))?,
+        })
     };
-    let config = match (option("sslcert"), option("sslkey")) {
-        (Some(cert), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, &error))?;
-            builder.with_client_auth_cert(certificates(cert)?, key)?
-        }
-        (None, None) => builder.with_no_client_auth(),
-        _ => return Err("give both sslcert and sslkey, or neither.".into()),
-    };
-    let mode = match mode {
-        "disable" => SslMode::Disable,
-        "allow" | "prefer" => SslMode::Prefer,
-        _ => SslMode::Require,
-    };
-    Ok((mode, config))
+    names.iter().enumerate().map(host).collect()
 }
 
-fn roots(file: Option<&str>) -> Result<RootCertStore, String> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match file {
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(file) => certificates(file)?,
-    });
-    if roots.is_empty() {
-        return Err("no root certificate was found. Point sslrootcert to a PEM file that holds one.".into());
+fn config(options: &Options) -> Result<Config> {
+    // For libpq, 0 means the default.
+    let positive = |key: &str| Ok::<_, Error>(options.number::<u32>(key)?.filter(|number| *number > 0));
+    let seconds =
+        |key: &str, default: u32| positive(key).map(|given| Duration::from_secs(given.unwrap_or(default).into()));
+    let mut config = Config::new();
+    config
+        .application_name(
+            options.get("application_name").or(options.get("fallback_application_name")).unwrap_or("soloist"),
+        )
+        .target_session_attrs(TargetSessionAttrs::ReadWrite)
+        .connect_timeout(seconds("connect_timeout", 2)?)
+        .keepalives(options.get("keepalives") != Some("0"))
+        .keepalives_idle(seconds("keepalives_idle", 15)?)
+        .keepalives_interval(seconds("keepalives_interval", 5)?)
+        .tcp_user_timeout(Duration::from_millis(positive("tcp_user_timeout")?.unwrap_or(30_000).into()))
+        .channel_binding(match options.get("channel_binding") {
+            Some("disable") => ChannelBinding::Disable,
+            Some("require") => ChannelBinding::Require,
+            _ => ChannelBinding::Prefer,
+        });
+    if let Some(count) = positive("keepalives_count")?.or(positive("keepalives_retries")?) {
+        config.keepalives_retries(count);
     }
-    Ok(roots)
-}
-
-fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|error| unreadable(file, &error))
-}
-
-fn unreadable(file: &str, error: &dyn std::error::Error) -> String {
-    format!("cannot read {file}: {error}. Name a readable PEM file.")
-}
-
-/// The modes below `verify-full`: the host name is not checked, and the chain only against `roots`.
-#[derive(Debug)]
-struct AnyName {
-    roots: Option<RootCertStore>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-type Checked<T> = Result<T, rustls::Error>;
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        cert: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Checked<ServerCertVerified> {
-        if let Some(roots) = &self.roots {
-            let cert = ParsedCertificate::try_from(cert)?;
-            verify_server_cert_signed_by_trust_anchor(&cert, roots, chain, now, self.algorithms.all)?;
-        }
-        Ok(ServerCertVerified::assertion())
+    if options.get("sslnegotiation") == Some("direct") {
+        config.ssl_negotiation(SslNegotiation::Direct);
     }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        verify_tls12_signature(message, cert, signed, &self.algorithms)
+    if let Some(user) = options.get("user") {
+        config.user(user);
     }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        verify_tls13_signature(message, cert, signed, &self.algorithms)
+    if let Some(dbname) = options.get("dbname") {
+        config.dbname(dbname);
     }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+    if let Some(settings) = options.get("options") {
+        config.options(settings);
     }
+    Ok(config)
 }

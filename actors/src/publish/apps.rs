@@ -11,6 +11,7 @@ use crate::{
     batch::{Batch, column},
     hint::Hint,
     postgres::Db,
+    postgres::IfLocked,
     request::request,
     text::{line, prose},
 };
@@ -63,8 +64,8 @@ impl Batch for Reads {
     type Item = AppId;
     type Reply = Option<App>;
 
-    async fn run(&self, ids: &[AppId]) -> Stored<Vec<Option<App>>> {
-        let apps: Vec<App> = self.0.list("get_apps", &[&column(ids, AppId::as_str)]).await?;
+    async fn run(&self, ids: &[AppId], if_locked: IfLocked) -> Stored<Vec<Option<App>>> {
+        let apps: Vec<App> = self.0.if_locked(if_locked).list("get_apps", &[&column(ids, AppId::as_str)]).await?;
         Ok(column(ids, |id| apps.iter().find(|app| app.app == *id).cloned()))
     }
 }
@@ -132,7 +133,7 @@ request!(Unfreeze => App, |self, core| {
 #[derive(Clone, Debug)]
 pub struct DeleteApp(pub AppId);
 
-request!(DeleteApp => (), waits: |_| true, |self, core| {
+request!(DeleteApp => (), |self, core| {
     let app: App = core.shared.db.patient().first("delete_app", &[&self.0.as_str()]).await?.ok_or_else(|| unknown_app(&self.0))?;
     match (app.running, app.frozen) {
         (Some(running), _) => Err(Error::new(

@@ -1,7 +1,6 @@
 //! One build, from its lease to its final state.
 
 use std::{
-    convert::Infallible,
     panic::AssertUnwindSafe,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -64,8 +63,8 @@ async fn build(builds: &Builds, grant: Grant, lease: &Lease, stop: CancellationT
         let end = tokio::select! {
             biased;
             end = AssertUnwindSafe(async { orchestrator.build(build).await }).catch_unwind() => end,
-            never = interrupt(builds, earlier, &stop, &interruption) => match never {},
-            never = report_stall(shared, &deployment, &log) => match never {},
+            never = interrupt(builds, earlier, &stop, &interruption) => never,
+            never = report_stall(shared, &deployment, &log) => never,
         };
         log.close();
         end.unwrap_or_else(|_| BuildEnd::Failed {
@@ -74,13 +73,14 @@ async fn build(builds: &Builds, grant: Grant, lease: &Lease, stop: CancellationT
     };
     let (end, ()) = tokio::join!(building, log.store(builds, lease.key));
     let (status, url, error) = verdict(end, interruption.get());
-    let note = |text: Option<String>| text.map(|text| shared.mask.note(&text)).filter(|text| !text.is_empty());
+    let public =
+        [deployment.app.as_str(), deployment.slug.as_str(), deployment.revision.as_ref().map_or("", |r| r.as_str())];
     let finish = Finish {
         lease: lease.key,
         app: deployment.app.clone(),
         status,
-        url: note(url),
-        error: note(error),
+        url: url.map(|url| shared.mask.address(&url, &public)).filter(|url| !url.is_empty()),
+        error: error.map(|error| shared.mask.note(&error)).filter(|error| !error.is_empty()),
         if_expired: false,
     };
     shared.metrics.build_seconds.observe((earlier + began.elapsed()).as_secs_f64());
@@ -103,12 +103,7 @@ fn verdict(end: BuildEnd, interruption: Option<&Interruption>) -> (Status, Optio
     }
 }
 
-async fn interrupt(
-    builds: &Builds,
-    earlier: Duration,
-    stop: &CancellationToken,
-    why: &OnceLock<Interruption>,
-) -> Infallible {
+async fn interrupt(builds: &Builds, earlier: Duration, stop: &CancellationToken, why: &OnceLock<Interruption>) -> ! {
     let shared = &builds.shared;
     let timed_out = async {
         let Some(limit) = shared.settings.publish.timeout else { return std::future::pending().await };
@@ -125,7 +120,7 @@ async fn interrupt(
     std::future::pending().await
 }
 
-async fn report_stall(shared: &Arc<Shared>, deployment: &Deployment, log: &BuildLog) -> Infallible {
+async fn report_stall(shared: &Arc<Shared>, deployment: &Deployment, log: &BuildLog) -> ! {
     let limit = shared.settings.publish.stall_after;
     while log.last_output().elapsed() < limit.0 {
         sleep_until(log.last_output() + limit.0).await;

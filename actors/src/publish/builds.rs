@@ -47,6 +47,8 @@ pub(crate) struct Builds {
     /// Deployments wait for room, so a freed slot is worth a look.
     pub(super) backlog: AtomicBool,
     pub(super) doubts: Mutex<HashMap<Uuid, Doubt>>,
+    /// Held while dead owners' builds are being marked abandoned.
+    pub(super) sweep: Arc<tokio::sync::Mutex<()>>,
     claims: Batcher<Claims>,
     owner: Owner,
     slots: Arc<Semaphore>,
@@ -92,6 +94,7 @@ impl Builds {
             slots: Arc::new(Semaphore::new(settings.publish.max_builds as usize)),
             stops: Mutex::default(),
             doubts: Mutex::default(),
+            sweep: Arc::default(),
             backlog: AtomicBool::new(false),
             owner,
             orchestrator,

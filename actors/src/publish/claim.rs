@@ -11,6 +11,7 @@ use crate::{
     availability::Stored,
     batch::{Batch, column},
     postgres::Db,
+    postgres::IfLocked,
     text::Trusted,
 };
 
@@ -19,14 +20,14 @@ use crate::{
 pub(crate) struct Order {
     pub id: Uuid,
     pub publish: Publish,
-    pub default_slug: Option<Slug>,
+    pub default_slug: Slug,
     pub fingerprint: Option<Uuid>,
     pub rollback_of: Option<Uuid>,
 }
 
 impl Order {
     pub fn new(publish: Publish, fingerprint: Option<Uuid>, rollback_of: Option<Uuid>) -> Self {
-        Self { id: Uuid::now_v7(), default_slug: publish.app.as_str().parse().ok(), publish, fingerprint, rollback_of }
+        Self { id: Uuid::now_v7(), default_slug: publish.app.default_slug(), publish, fingerprint, rollback_of }
     }
 
     fn app(&self) -> &str {
@@ -35,10 +36,6 @@ impl Order {
 
     fn slug(&self) -> Option<&str> {
         self.publish.spec.slug.as_ref().map(Slug::as_str)
-    }
-
-    fn default_slug(&self) -> Option<&str> {
-        self.default_slug.as_ref().map(Slug::as_str)
     }
 
     fn key(&self) -> Option<&str> {
@@ -78,20 +75,24 @@ impl Batch for Claims {
     type Reply = Option<Won>;
     const WAITS_FOR_CROWD: bool = true;
 
-    async fn run(&self, claims: &[Claim]) -> Stored<Vec<Option<Won>>> {
+    async fn run(&self, claims: &[Claim], if_locked: IfLocked) -> Stored<Vec<Option<Won>>> {
         let orders = column(claims, |claim| &*claim.order);
+        let (params, exact_params): (Vec<_>, Vec<_>) =
+            orders.iter().map(|order| order.publish.spec.params.columns()).unzip();
         let may_queue = orders.iter().filter(|order| order.publish.spec.if_busy == IfBusy::Queue);
         let rows = self
             .db
+            .if_locked(if_locked)
             .call(
                 "claim",
                 &[
                     &column(&orders, |order| order.id),
                     &column(&orders, |order| order.app()),
                     &column(&orders, |order| order.slug()),
-                    &column(&orders, |order| order.default_slug()),
+                    &column(&orders, |order| order.default_slug.as_str()),
                     &column(&orders, |order| order.publish.spec.revision.as_ref().map(|revision| revision.as_str())),
-                    &column(&orders, |order| serde_json::to_string(&order.publish.spec.params).ok()),
+                    &params,
+                    &exact_params,
                     &column(&orders, |order| order.publish.by.as_str()),
                     &column(&orders, |order| order.publish.spec.sequence),
                     &column(&orders, |order| order.rollback_of),
@@ -184,14 +185,15 @@ impl Batch for Looks {
     type Item = Probe;
     type Reply = Sighting;
 
-    async fn run(&self, probes: &[Probe]) -> Stored<Vec<Sighting>> {
+    async fn run(&self, probes: &[Probe], if_locked: IfLocked) -> Stored<Vec<Sighting>> {
         self.0
+            .if_locked(if_locked)
             .list(
                 "look",
                 &[
                     &column(probes, |probe| probe.order.app()),
                     &column(probes, |probe| probe.order.slug()),
-                    &column(probes, |probe| probe.order.default_slug()),
+                    &column(probes, |probe| probe.order.default_slug.as_str()),
                     &column(probes, |probe| probe.order.publish.by.as_str()),
                     &column(probes, |probe| probe.order.key()),
                     &column(probes, |probe| probe.unsure.then_some(probe.order.id)),

@@ -1,7 +1,9 @@
 //! What to do with a publish, given what the database showed.
 
+use std::sync::Arc;
+
 use super::{
-    IfBusy, PublishOutcome,
+    Deployment, IfBusy, PublishOutcome,
     apps::frozen_app,
     claim::{Dead, Order, Sighting},
 };
@@ -20,14 +22,7 @@ pub(super) fn decide(order: &Order, seen: &Sighting) -> Decision {
     let refuse = |code: Code, detail: String| Decision::Answer(Err(Error::new(code, detail)));
 
     if let Some(earlier) = &seen.earlier {
-        if seen.fingerprint != order.fingerprint && earlier.id != order.id {
-            let advice = "Send the same body again, or use a new key.";
-            return refuse(
-                Code::IdempotencyMismatch,
-                format!("This Idempotency-Key was used for another request. {advice}"),
-            );
-        }
-        return Decision::Answer(Ok(PublishOutcome::Accepted(earlier.clone())));
+        return Decision::Answer(replay(earlier, seen.fingerprint == order.fingerprint || earlier.id == order.id));
     }
     if let Some(hold) = &seen.frozen {
         return Decision::Answer(Err(frozen_app(app, hold)));
@@ -38,12 +33,7 @@ pub(super) fn decide(order: &Order, seen: &Sighting) -> Decision {
         let advice = "A newer version was accepted, so do not retry. To go back on purpose, roll back.";
         return refuse(Code::StaleSequence, format!("Sequence {asked} is below {highest}. {advice}"));
     }
-    let Some(slug) = spec.slug.as_ref().or(seen.slug.as_ref()).or(order.default_slug.as_ref()) else {
-        return refuse(
-            Code::InvalidRequest,
-            format!("The app id {app} is not a DNS label, so it cannot be the slug. Give a slug."),
-        );
-    };
+    let slug = spec.slug.as_ref().or(seen.slug.as_ref()).unwrap_or(&order.default_slug);
     if seen.slug_taken {
         return refuse(
             Code::SlugTaken,
@@ -62,4 +52,13 @@ pub(super) fn decide(order: &Order, seen: &Sighting) -> Decision {
         }
         _ => Decision::Claim,
     }
+}
+
+/// The answer to a request whose idempotency key has made a deployment already.
+pub(super) fn replay(earlier: &Arc<Deployment>, is_same_request: bool) -> Result<PublishOutcome> {
+    if is_same_request {
+        return Ok(PublishOutcome::Accepted(earlier.clone()));
+    }
+    let detail = "This Idempotency-Key was used for another request. Send the same body again, or use a new key.";
+    Err(Error::new(Code::IdempotencyMismatch, detail))
 }

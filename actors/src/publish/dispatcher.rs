@@ -61,7 +61,16 @@ async fn dispatch(builds: &Arc<Builds>) -> Stored<Duration> {
         let stops = builds.stops.lock();
         stops.iter().filter(|(key, _)| survey.cancels.contains(&key.id)).for_each(|(_, stop)| stop.cancel());
     }
-    join_all(survey.dead.into_iter().map(|dead| builds.abandon(dead))).await;
+    // Apart from this pass, which must not wait for an app whose row is locked.
+    if let Ok(sweep) = builds.sweep.clone().try_lock_owned()
+        && !survey.dead.is_empty()
+    {
+        let builds = builds.clone();
+        tokio::spawn(async move {
+            join_all(survey.dead.into_iter().map(|dead| builds.abandon(dead))).await;
+            drop(sweep);
+        });
+    }
     let mut pause = POLL;
     for (wanted, adopts) in [(survey.orphans && builds.is_remote(), true), (survey.waiting, false)] {
         if wanted && builds.has_room() {

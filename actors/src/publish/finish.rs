@@ -11,6 +11,7 @@ use crate::{
     batch::{Batch, column},
     heartbeat::LeaseKey,
     hint::Hint,
+    postgres::IfLocked,
     shared::Shared,
 };
 
@@ -45,26 +46,27 @@ impl Batch for Finishes {
     type Reply = ();
     const SPACING: Duration = Duration::from_millis(16);
 
-    async fn run(&self, all: &[Finish]) -> Stored<Vec<()>> {
+    async fn run(&self, all: &[Finish], if_locked: IfLocked) -> Stored<Vec<()>> {
         // The statement takes a deployment once. The owner and a bystander can both speak for one,
         // and then each gets a statement of its own.
         let mut ids = column(all, |finish| finish.lease.id);
         ids.sort_unstable();
         let shares_id = ids.windows(2).any(|pair| pair[0] == pair[1]);
         for finishes in all.chunks(if shares_id { 1 } else { all.len() }) {
-            self.record(finishes).await?;
+            self.record(finishes, if_locked).await?;
         }
         Ok(vec![(); all.len()])
     }
 }
 
 impl Finishes {
-    async fn record(&self, finishes: &[Finish]) -> Stored<()> {
+    async fn record(&self, finishes: &[Finish], if_locked: IfLocked) -> Stored<()> {
         let shared = &self.0;
         let notices: Vec<_> = finishes.iter().filter_map(|finish| finish.notice(shared)).collect();
         let has_notices = !notices.is_empty();
         let rows = shared
             .db
+            .if_locked(if_locked)
             .call(
                 "finish",
                 &[

@@ -12,8 +12,9 @@ use crate::{
     availability::Stored,
     batch::{Batch, column},
     coordinator::Core,
+    postgres::IfLocked,
     postgres::{Db, json},
-    request::request,
+    request::{Quota, request},
 };
 
 const LONGEST_WAIT: Period = Period::secs(600);
@@ -25,7 +26,7 @@ pub struct GetDeployment {
     pub wait: Period,
 }
 
-request!(GetDeployment => Deployment, waits: |get| !get.wait.0.is_zero(), |self, core| {
+request!(GetDeployment => Deployment, quota: |get| Quota::of_wait(get.wait), |self, core| {
     let page = follow(core, self.id, None, self.wait, |page| page.deployment.status.is_final()).await?;
     Ok(page.deployment.clone())
 });
@@ -49,7 +50,7 @@ pub struct ReadLog {
     pub status: Option<Status>,
 }
 
-request!(ReadLog => Arc<LogPage>, waits: |read| !read.wait.0.is_zero(), |self, core| {
+request!(ReadLog => Arc<LogPage>, quota: |read| Quota::of_wait(read.wait), |self, core| {
     let after = match self.from {
         LogFrom::After(line) => i64::try_from(line).unwrap_or(i64::MAX),
         LogFrom::Last(lines) => -i64::from(lines.get()),
@@ -80,15 +81,23 @@ struct Chunk {
 impl LogPage {
     /// The lines with their numbers. One line stands for any that the cap cut out.
     pub fn lines(&self) -> impl Iterator<Item = (u64, std::borrow::Cow<'_, str>)> {
-        let mut shown = self.after.unwrap_or(0);
-        self.chunks.iter().flat_map(move |chunk| {
+        self.lines_after(0)
+    }
+
+    /// The same, from the one after line `after` on.
+    pub fn lines_after(&self, after: u64) -> impl Iterator<Item = (u64, std::borrow::Cow<'_, str>)> {
+        let mut shown = self.after.unwrap_or(0).max(after);
+        self.chunks.iter().filter(move |chunk| chunk.last > after).flat_map(move |chunk| {
             let before = std::mem::replace(&mut shown, chunk.last);
             let cut = (chunk.first - 1).saturating_sub(before);
             let gap = (cut > 0)
                 .then(|| (chunk.first - 1, format!("[{cut} lines were cut here: the log is over its cap]").into()));
-            let lines = (chunk.first..).zip(chunk.text.split_terminator('\n'));
-            gap.into_iter()
-                .chain(lines.filter(move |(number, _)| *number > before).map(|(number, line)| (number, line.into())))
+            let skipped = before.saturating_sub(chunk.first - 1);
+            let start = skipped
+                .checked_sub(1)
+                .and_then(|last| memchr::memchr_iter(b'\n', chunk.text.as_bytes()).nth(last as usize));
+            let lines = chunk.text[start.map_or(0, |end| end + 1)..].split_terminator('\n').map(Into::into);
+            gap.into_iter().chain((chunk.first + skipped..).zip(lines))
         })
     }
 
@@ -161,12 +170,15 @@ impl Batch for Follows {
     const LANES: usize = 2;
 
     /// Followers at the same place share one row.
-    async fn run(&self, reads: &[Self::Item]) -> Stored<Vec<Self::Reply>> {
+    async fn run(&self, reads: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<Self::Reply>> {
         let mut distinct = reads.to_vec();
         distinct.sort_unstable();
         distinct.dedup();
-        let rows =
-            self.0.call("follow", &[&column(&distinct, |read| read.0), &column(&distinct, |read| read.1)]).await?;
+        let rows = self
+            .0
+            .if_locked(if_locked)
+            .call("follow", &[&column(&distinct, |read| read.0), &column(&distinct, |read| read.1)])
+            .await?;
         let pages = rows.iter().map(json).collect::<Stored<Vec<Self::Reply>>>()?;
         let pages: HashMap<_, _> = distinct.iter().zip(pages).collect();
         Ok(column(reads, |read| pages.get(read).cloned().flatten()))

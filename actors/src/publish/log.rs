@@ -17,6 +17,7 @@ use crate::{
     hint::Hint,
     output::Lines,
     postgres::Db,
+    postgres::IfLocked,
     shared::Shared,
 };
 
@@ -141,13 +142,14 @@ impl Batch for Appends {
         1 + flush.chunks.iter().map(|chunk| chunk.text.len()).sum::<usize>() / 4096
     }
 
-    async fn run(&self, appends: &[Self::Item]) -> Stored<Vec<bool>> {
+    async fn run(&self, appends: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<bool>> {
         let chunks: Vec<_> = (1i64..)
             .zip(appends)
             .flat_map(|(n, (_, flush))| flush.chunks.iter().map(move |chunk| (n, chunk)))
             .collect();
         let rows = self
             .0
+            .if_locked(if_locked)
             .call(
                 "append_log",
                 &[

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{AppId, Deployment, IdempotencyKey, Params, Revision, Slug, apps::unknown_app, claim::Order};
+use super::{
+    AppId, Deployment, IdempotencyKey, Params, Revision, Slug, apps::unknown_app, claim::Order, decide::replay,
+};
 use crate::{Code, Error, request::request, text::line};
 
 /// What a publish does when the app has a holder.
@@ -36,9 +38,10 @@ impl TryFrom<Option<String>> for IfBusy {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
-    /// By default the app's present slug; at first, its id.
+    /// By default the app's present slug; at first, its id as a DNS label.
     pub slug: Option<Slug>,
     pub revision: Option<Revision>,
+    #[serde(deserialize_with = "Params::deserialize_exactly")]
     pub params: Params,
     pub if_busy: IfBusy,
     /// The caller's own version order. One below the highest accepted is refused.
@@ -104,17 +107,25 @@ request!(Rollback => PublishOutcome, |self, core| {
     #[derive(Deserialize)]
     struct Found {
         target: Option<Deployment>,
+        earlier: Option<Arc<Deployment>>,
+        fingerprint: Option<Uuid>,
     }
     line("caller's name", &self.by, 256)?;
-    let found: Option<Found> = core.shared.db.first("rollback_target", &[&self.app.as_str(), &self.to]).await?;
-    let target = found.ok_or_else(|| unknown_app(&self.app))?.target.ok_or_else(|| {
+    let key = self.idempotency_key.as_ref().map(IdempotencyKey::as_str);
+    let fingerprint = key.map(|_| fingerprint(&("rollback", self.to, self.if_busy)));
+    let found = core.shared.db.first("rollback_target", &[&self.app.as_str(), &self.to, &self.by, &key]).await?;
+    let found: Found = found.ok_or_else(|| unknown_app(&self.app))?;
+    // The key comes first: since it was used, its target may have been pruned.
+    if let Some(earlier) = &found.earlier {
+        return replay(earlier, found.fingerprint == fingerprint);
+    }
+    let target = found.target.ok_or_else(|| {
         let cause = match self.to {
             Some(id) => format!("{id} is not a successful deployment of {}.", self.app),
             None => format!("{} has no release before the live one.", self.app),
         };
         Error::new(Code::NothingToRollBack, format!("{cause} Name a successful deployment from its history, or publish anew."))
     })?;
-    let fingerprint = self.idempotency_key.as_ref().map(|_| fingerprint(&("rollback", self.to, self.if_busy)));
     let spec = Spec { revision: target.revision, params: target.params, if_busy: self.if_busy, ..Spec::default() };
     let publish = Publish { app: self.app, spec, by: self.by, idempotency_key: self.idempotency_key };
     core.publishers.submit(Order::new(publish, fingerprint, Some(target.id))).await

@@ -37,4 +37,4 @@ pub use self::{
 pub(crate) use self::{builds::Builds, dispatcher::DispatcherActor, registry::Registry};
 
 pub(crate) const ROUTINES: &[&str] =
-    crate::postgres::routines!["claim", "look", "close", "finish", "dispatch", "cancel", "apps", "log", "prune"];
+    crate::postgres::routines!["apps", "claim", "look", "close", "finish", "dispatch", "cancel", "log", "prune"];

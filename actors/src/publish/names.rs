@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Value, value::RawValue};
 use utoipa::ToSchema;
 
 use crate::{
     Error, Result,
-    text::{identifier, line, prose, quote, text_type},
+    text::{digest, identifier, line, prose, quote, text_type},
 };
 
+const MAX_SLUG: usize = 63;
 const MAX_PARAMS: usize = 100;
 const MAX_PARAM_BYTES: usize = 32 * 1024;
 
@@ -35,7 +36,7 @@ text_type!(
         let slug = text.trim().to_ascii_lowercase();
         let plain = slug.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let hyphens_fit = !slug.starts_with('-') && !slug.ends_with('-') && slug.get(2..4) != Some("--");
-        if plain && hyphens_fit && (1..=63).contains(&slug.len()) {
+        if plain && hyphens_fit && (1..=MAX_SLUG).contains(&slug.len()) {
             return Ok(slug);
         }
         Err(Error::invalid(format!(
@@ -45,6 +46,21 @@ text_type!(
         )))
     }
 );
+
+impl AppId {
+    /// The slug of a first publish that names none.
+    pub(crate) fn default_slug(&self) -> Slug {
+        self.0.parse().unwrap_or_else(|_| {
+            let words: Vec<&str> = self.0.split(['.', '_', '-']).filter(|word| !word.is_empty()).collect();
+            let mut slug = words.join("-").to_ascii_lowercase();
+            if slug.len() > MAX_SLUG {
+                // Long ids often differ only at their ends.
+                slug = format!("{}-{}", slug[..MAX_SLUG - 9].trim_suffix('-'), &digest(&[&self.0]).to_string()[..8]);
+            }
+            Slug(slug)
+        })
+    }
+}
 
 text_type!(
     /// What to build, such as a commit or an image tag.
@@ -57,7 +73,7 @@ text_type!(
     IdempotencyKey,
     |text| {
         let text = text.trim();
-        line("Idempotency-Key", text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text), 255)
+        line("Idempotency-Key", text.strip_circumfix('"', '"').unwrap_or(text), 255)
     }
 );
 
@@ -71,15 +87,19 @@ impl Params {
         let (mut params, mut seen, mut bytes) = (BTreeMap::new(), BTreeSet::new(), 0);
         for (name, value) in pairs {
             let name = name.trim();
-            if !(1..=64).contains(&name.len()) || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
+            if !(1..=64).contains(&name.len())
+                || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
+            {
                 return Err(Error::invalid(format!(
-                    "{} is not a valid param name. Use 1 to 64 letters, digits or '_'.",
+                    "{} is not a valid param name. Use 1 to 64 letters, digits, '_', '-' or '.'.",
                     quote(name)
                 )));
             }
-            // They become environment variables in upper case.
-            if !seen.insert(name.to_ascii_uppercase()) {
-                return Err(Error::invalid(format!("The param {name} is given twice, ignoring case. Keep one.")));
+            let variable = Self::variable(name);
+            if !seen.insert(variable.clone()) {
+                return Err(Error::invalid(format!(
+                    "The param {name} is given twice: two names become {variable}. Keep one."
+                )));
             }
             bytes += prose(&format!("param {name}"), &value, MAX_PARAM_BYTES)?.len();
             if seen.len() > MAX_PARAMS || bytes > MAX_PARAM_BYTES {
@@ -92,6 +112,31 @@ impl Params {
         Ok(Self(params))
     }
 
+    /// The environment variable that gives a param to a command.
+    pub fn variable(name: &str) -> String {
+        format!("SOLOIST_PARAM_{}", underscored(name).to_ascii_uppercase())
+    }
+
+    /// For the columns `params` and `exact_params`.
+    pub(crate) fn columns(&self) -> (String, Option<String>) {
+        let exact = serde_json::to_string(self).unwrap_or_default();
+        if !self.0.keys().any(|name| name.contains(['-', '.'])) {
+            return (exact, None);
+        }
+        (Value::from_iter(self.iter().map(|(name, value)| (underscored(name), value))).to_string(), Some(exact))
+    }
+
+    /// Reads a request's JSON, keeping each number as it was written: 1.10 is not 1.1.
+    pub(super) fn deserialize_exactly<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let exact = |raw: Box<RawValue>| match raw.get().starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
+            true => Ok(Value::from(raw.get())),
+            false => serde_json::from_str(raw.get()),
+        };
+        let given = Option::<BTreeMap<String, Box<RawValue>>>::deserialize(deserializer)?.unwrap_or_default();
+        let values = given.into_iter().map(|(name, raw)| Ok((name, exact(raw)?))).collect::<serde_json::Result<_>>();
+        Self::try_from(Some(values.map_err(de::Error::custom)?)).map_err(de::Error::custom)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -101,14 +146,17 @@ impl Params {
     }
 }
 
+fn underscored(name: &str) -> String {
+    name.replace(['-', '.'], "_")
+}
+
 impl TryFrom<Option<BTreeMap<String, Value>>> for Params {
     type Error = Error;
 
     fn try_from(values: Option<BTreeMap<String, Value>>) -> Result<Self> {
         let text = |(name, value): (String, Value)| match value {
             Value::String(text) => Ok((name, text)),
-            // A fraction is left out: 1.10 would come back as 1.1.
-            _ if value.is_boolean() || value.is_i64() => Ok((name, value.to_string())),
+            Value::Bool(_) | Value::Number(_) => Ok((name, value.to_string())),
             _ => Err(Error::invalid(format!("The param {} is not text. Put its value in quotes.", quote(&name)))),
         };
         Self::new(values.into_iter().flatten().map(text).collect::<Result<Vec<_>>>()?)
@@ -130,16 +178,26 @@ mod tests {
     }
 
     #[test]
-    fn params_that_would_share_a_variable_or_lose_digits_are_refused() {
-        let params = |json| serde_json::from_str::<Params>(json);
-        assert_eq!(params(r#"{"n": 3, "on": true}"#).unwrap(), params(r#"{"n": "3", "on": "true"}"#).unwrap());
-        for bad in [r#"{"a": "1", "A": "2"}"#, r#"{"v": 1.10}"#, r#"{"a=b": "1"}"#, r#"{"a": "\u0000"}"#] {
+    fn params_keep_their_digits_and_never_share_a_variable() {
+        let params =
+            |json| serde_json::from_str::<crate::Spec>(&format!(r#"{{"params": {json}}}"#)).map(|spec| spec.params);
+        assert_eq!(
+            params(r#"{"n": 3, "dry-run": true, "v": 1.10}"#).unwrap(),
+            params(r#"{"n": "3", "dry-run": "true", "v": "1.10"}"#).unwrap()
+        );
+        for bad in [r#"{"a": "1", "A": "2"}"#, r#"{"a-b": 1, "a_b": 2}"#, r#"{"a=b": "1"}"#, r#"{"a": "\u0000"}"#] {
             assert!(params(bad).is_err(), "{bad}");
         }
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
+        #[test]
+        fn every_app_id_has_a_valid_slug(id in "[aB0][aB0._-]{0,127}") {
+            let slug = id.parse::<AppId>().unwrap().default_slug();
+            prop_assert_eq!(slug.as_str().parse(), Ok(slug));
+        }
+
         #[test]
         fn parsing_a_slug_twice_or_in_capitals_changes_nothing(text in "[ a-zA-Z0-9é_-]{0,8}") {
             let slug = text.parse::<Slug>().ok();

@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use super::{Jobs, run::RunEnd};
 use crate::{
-    Name, alert::Notice, availability::Stored, heartbeat::LeaseKey, hint::POLL, supervise::Periodic,
-    window_claim::Holding,
+    Name, alert::Notice, availability::Stored, heartbeat::LeaseKey, hint::POLL, postgres::IfLocked,
+    supervise::Periodic, window_claim::Holding,
 };
 
 /// How long a rival who has the Redis claim gets to put its run on record.
@@ -67,16 +67,14 @@ impl Periodic for ReconcilerActor {
         let (jobs, gave_way) = (self.jobs.clone(), std::mem::take(&mut self.gave_way));
         let register = self.registered.is_none_or(|at| at.elapsed() > REGISTER_EVERY);
         let tick = async move {
-            if register {
-                jobs.register().await?;
-            }
+            let registered = register && jobs.register().await?;
             let names: Vec<&str> = jobs.known.keys().map(Name::as_str).collect();
             let surveys: Vec<Survey> = jobs.shared.db.list("survey_jobs", &[&names]).await?;
-            Stored::Ok(join_all(surveys.into_iter().map(|survey| tend(&jobs, survey, &gave_way))).await)
+            Stored::Ok((registered, join_all(surveys.into_iter().map(|survey| tend(&jobs, survey, &gave_way))).await))
         };
         Box::pin(tick.into_actor(self).map(move |steps, this, _| {
-            let Ok(steps) = steps else { return POLL };
-            if register {
+            let Ok((registered, steps)) = steps else { return POLL };
+            if registered {
                 this.registered = Some(Instant::now());
             }
             let pause = |step: Next| match step {
@@ -96,7 +94,7 @@ async fn tend(jobs: &Arc<Jobs>, survey: Survey, gave_way: &HashSet<Name>) -> Sto
     if overdue {
         let message = format!("The job {name} is overdue: it has not succeeded for three windows. Look at its runs.");
         let notice = shared.notice(Uuid::nil(), Notice::JOB_IN_TROUBLE.about(name.as_str(), message), None);
-        shared.db.call("report_overdue", &[&name.as_str(), &notice]).await?;
+        shared.db.if_locked(IfLocked::Fail).call("report_overdue", &[&name.as_str(), &notice]).await?;
     }
     if let Some((id, token)) = running.zip(dead) {
         let error = Some("Its replica died, or lost the database, before the run ended.".into());

@@ -15,13 +15,14 @@ use super::{
     Job, JobRun, Workspace, WorkspaceState,
     drift::{Change, Drift},
 };
-use crate::{availability::Stored, batch::column, postgres::Db};
+use crate::{availability::Stored, batch::column, output::Mask, postgres::Db};
 
 const READ_AT_ONCE: i64 = 20_000;
 const WRITE_AT_ONCE: usize = 2000;
 const CONFIRM_AT_ONCE: usize = 16;
 /// How many changes and unowned sandboxes a run's report names.
 const REPORTED: usize = 200;
+const SEVERAL: usize = 5;
 
 /// Where sandboxes run. It is only read: nothing is ever started or destroyed.
 #[async_trait]
@@ -42,6 +43,7 @@ pub struct Sandbox {
 
 pub(crate) struct Reconciliation {
     pub db: Db,
+    pub mask: Mask,
     pub provider: Arc<dyn SandboxProvider>,
 }
 
@@ -62,7 +64,8 @@ impl Reconciliation {
         let mut drift = Drift::new(&listing);
         let compared = self.compare(&mut drift).await.map_err(stored)?;
         let unowned = drift.unowned();
-        let ((confirmed, failures), confirming_time) = timed(self.confirm(drift.unlisted)).await;
+        let asked = drift.unlisted.len();
+        let ((confirmed, unconfirmed), confirming_time) = timed(self.confirm(drift.unlisted)).await;
         drift.changes.extend(confirmed);
         let changed = self.mend(run, began, drift.changes).await.map_err(stored)?;
 
@@ -75,16 +78,19 @@ impl Reconciliation {
         run.output.report(json!({
             "sandboxes": listed, "workspaces": compared,
             "changed": changes, "changes": changed[..changes.min(REPORTED)],
-            "unowned": strays, "unowned_sandboxes": named,
+            "unowned": strays, "unowned_sandboxes": named, "unconfirmed": unconfirmed.len(),
             "provider_seconds": provider_time.as_secs_f64(),
             "own_seconds": started.elapsed().saturating_sub(provider_time).as_secs_f64(),
         }));
-        match failures.first() {
-            Some(error) => Err(format!(
-                "{} unlisted sandboxes could not be confirmed, and were left alone: {error}",
-                failures.len()
+        for failure in unconfirmed.iter().take(REPORTED) {
+            run.output.write(format!("left alone: {failure}\n").as_bytes());
+        }
+        // One bad id must not fail every pass. A provider that answers for none is in trouble.
+        match &unconfirmed[..] {
+            [first, ..] if unconfirmed.len() == asked && unconfirmed.len() >= SEVERAL => Err(format!(
+                "None of {asked} unlisted sandboxes could be confirmed, so they were left alone. The first: {first}"
             )),
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -120,7 +126,12 @@ impl Reconciliation {
         while let Some((answer, change)) = answers.next().await {
             match answer {
                 Ok(state) => changes.extend(state.filter(|to| *to != change.from).map(|to| Change { to, ..change })),
-                Err(error) => failures.push(error),
+                Err(error) => failures.push(format!(
+                    "sandbox {} of workspace {}: {}",
+                    change.sandbox_id,
+                    change.workspace,
+                    self.mask.summary(&error)
+                )),
             }
         }
         (changes, failures)

@@ -15,6 +15,7 @@ use crate::{
     availability::Stored,
     batch::{Batcher, column},
     heartbeat::{Lease, LeaseKey, persist},
+    postgres::IfLocked,
     shared::Shared,
 };
 
@@ -44,11 +45,12 @@ impl Jobs {
         Arc::new(Self { shared, running: TaskTracker::new(), known, puts })
     }
 
-    pub async fn register(&self) -> Stored<()> {
+    /// Tells whether all are registered.
+    pub async fn register(&self) -> Stored<bool> {
         let schedules: Vec<&Schedule> = self.known.values().map(|(schedule, _)| schedule).collect();
         let names = column(&schedules, |schedule| schedule.name.as_str());
         let every = column(&schedules, |schedule| schedule.every.0.as_millis() as i64);
-        self.shared.db.call("register_jobs", &[&names, &every, &column(&schedules, |s| s.catch_up)]).await.map(drop)
+        self.shared.db.one("register_jobs", &[&names, &every, &column(&schedules, |s| s.catch_up)]).await
     }
 
     /// Asks PostgreSQL for the job's next window, and starts the run if it is granted.
@@ -56,7 +58,9 @@ impl Jobs {
         let Shared { db, settings, leases, threads, .. } = &*self.shared;
         let (key, asked, seconds) =
             (LeaseKey { id, token: Uuid::new_v4() }, Instant::now(), settings.jobs.lease.0.as_secs_f64());
+        // The other jobs wait for this pass, so a locked one is left for the next.
         let run: Option<Run> = db
+            .if_locked(IfLocked::Fail)
             .first("begin_run", &[&job.as_str(), &id, &key.token, &settings.replica, &settings.replica_name, &seconds])
             .await?;
         if let Some(run) = run.clone() {
@@ -110,6 +114,7 @@ impl Jobs {
         let RunEnd { status, error, output, report, if_expired } = end;
         let params: [&dyn crate::postgres::Param; _] =
             [&job.as_str(), &lease.id, &lease.token, if_expired, status, error, output, report, &notice];
-        self.shared.db.call("finish_run", &params).await.map(drop)
+        let if_locked = if *if_expired { IfLocked::Fail } else { IfLocked::Wait };
+        self.shared.db.if_locked(if_locked).call("finish_run", &params).await.map(drop)
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     availability::Stored,
     batch::{Batch, column},
     postgres::Db,
+    postgres::IfLocked,
     request::request,
     text::{identifier, quote, text_type},
 };
@@ -86,10 +87,10 @@ impl Batch for Puts {
     type Item = PutWorkspace;
     type Reply = Workspace;
 
-    async fn run(&self, puts: &[PutWorkspace]) -> Stored<Vec<Workspace>> {
+    async fn run(&self, puts: &[PutWorkspace], if_locked: IfLocked) -> Stored<Vec<Workspace>> {
         let ids = column(puts, |put| put.id.as_str());
         let (sandboxes, states) = (column(puts, |put| put.sandbox_id.as_str()), column(puts, |put| put.state.as_str()));
-        let rows = self.0.call("put_workspaces", &[&ids, &sandboxes, &states]).await?;
+        let rows = self.0.if_locked(if_locked).call("put_workspaces", &[&ids, &sandboxes, &states]).await?;
         let times = rows
             .iter()
             .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))

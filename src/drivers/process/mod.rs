@@ -3,7 +3,10 @@
 //! The watchdog is fed each renewed deadline. It kills the command when the deadline passes or its
 //! replica is gone, so a frozen or killed replica leaves nothing running past its lease.
 
-mod session;
+mod protocol;
+mod script;
+mod table;
+mod termination;
 pub mod watchdog;
 
 use std::{
@@ -15,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use nix::{sys::signal::Signal, unistd::Pid};
+use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
 use soloist_actors::Deadline;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -24,13 +27,13 @@ use tokio::{
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
-pub use self::watchdog::Exit;
-use self::{
-    session::Session,
-    watchdog::{Order, Report},
-};
+pub use self::protocol::Exit;
+use self::protocol::{Instruction, Report};
 
+/// Marks a command's processes, so that they are found even if their watchdog is killed.
+const MARK: &str = "SOLOIST_WATCHDOG";
 /// A shorter secret, such as a password `postgres`, also stands in variables that have nothing to do with it.
 const DISTINCTIVE: usize = 12;
 const PIPE_SIZE: usize = 1 << 20;
@@ -53,7 +56,7 @@ impl Program {
         given: impl Iterator<Item = (String, String)>,
     ) -> Self {
         let is_ours = |name: &str, value: &str| {
-            let names_password = name.contains("PASS") || name.contains("AUTH");
+            let names_password = ["PASSWORD", "PASSWD", "_PASS", "REDISCLI_AUTH"].iter().any(|end| name.ends_with(end));
             let holds = |secret: &String| {
                 if secret.len() >= DISTINCTIVE { value.contains(secret) } else { names_password && value == secret }
             };
@@ -69,11 +72,19 @@ impl Program {
         self.arguments.first().map_or("", String::as_str)
     }
 
-    pub fn is_installed(&self) -> bool {
-        which::which_in(self.name(), std::env::var_os("PATH"), &self.folder).is_ok()
+    /// Why it cannot run, if that shows without trying.
+    pub fn defect(&self) -> Option<String> {
+        if which::which_in(self.name(), std::env::var_os("PATH"), &self.folder).is_err() {
+            return Some(format!(
+                "{} was not found, or is not executable. Paths start at the config file's folder.",
+                self.name()
+            ));
+        }
+        script::defect(&self.arguments, &self.folder)
     }
 
-    /// Returns when all its processes are gone. Dropping the future kills them.
+    /// Returns when all its processes are gone, but for daemons that a command leaves as it exits by itself.
+    /// Dropping the future kills them all.
     pub async fn run(
         &self,
         variables: Vec<(String, OsString)>,
@@ -81,27 +92,27 @@ impl Program {
         stop: &CancellationToken,
         output: impl Fn(&[u8]),
     ) -> Exit {
-        self.supervise(variables, deadline, stop, output)
-            .await
-            .unwrap_or_else(|error| Exit::NotStarted(error.to_string()))
+        let attempt = || self.supervise(&variables, deadline.clone(), stop, &output);
+        match outlast_shortage(stop, attempt).await {
+            Some(result) => result.unwrap_or_else(|error| Exit::NotStarted(error.to_string())),
+            None => Exit::Stopped,
+        }
     }
 
+    /// An error means that the command has not run.
     async fn supervise(
         &self,
-        variables: Vec<(String, OsString)>,
+        variables: &[(String, OsString)],
         mut deadline: Deadline,
         stop: &CancellationToken,
         output: impl Fn(&[u8]),
     ) -> io::Result<Exit> {
-        if stop.is_cancelled() {
-            return Ok(Exit::Stopped);
-        }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let (reports, mut orders) = UnixStream::from_std(ours)?.into_split();
+        let (reports, mut instructions) = UnixStream::from_std(ours)?.into_split();
         let (reader, writer) = io::pipe()?;
         let _ = nix::fcntl::fcntl(&reader, nix::fcntl::F_SETPIPE_SZ(PIPE_SIZE as i32));
-        let mut pipe = pipe::Receiver::from_owned_fd(reader.into())?;
+        let (mut pipe, mark) = (pipe::Receiver::from_owned_fd(reader.try_clone()?.into())?, Uuid::new_v4());
         // This path still leads to the running program after an upgrade has replaced the file.
         let mut child = Command::new("/proc/self/exe")
             .arg0("build-watchdog")
@@ -110,57 +121,111 @@ impl Program {
             .current_dir(&self.folder)
             .env_clear()
             .envs(self.environment.iter().cloned())
-            .envs(variables)
+            .envs(variables.iter().cloned())
+            .env(MARK, mark.to_string())
             .process_group(0)
             .stdin(OwnedFd::from(theirs))
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
+            .stdout(writer)
+            .stderr(reader)
             .spawn()?;
+        // It stays for as long as a daemon has the pipe.
+        tokio::spawn(async move { child.wait().await });
 
         let (mut reports, mut buffer) = (BufReader::new(reports).lines(), vec![0; 64 * 1024]);
-        let (mut order, mut stopping, mut open, mut session) = (Some(Order::until(deadline.at())), false, true, None);
-        let exit = loop {
-            if let Some(order) = order.take() {
-                let _ = orders.write_all(watchdog::line(&order).as_bytes()).await;
+        let (mut next, mut stopping, mut open, mut session) =
+            (Some(Instruction::until(deadline.at())), false, true, None);
+        let (exit, leftovers) = loop {
+            if let Some(instruction) = next.take() {
+                let _ = instructions.write_all(protocol::line(&instruction).as_bytes()).await;
             }
             tokio::select! {
                 read = pipe.read(&mut buffer), if open => match read {
                     Ok(count @ 1..) => output(&buffer[..count]),
                     _ => open = false,
                 },
-                () = deadline.moved() => order = Some(Order::until(deadline.at())),
-                () = stop.cancelled(), if !stopping => (order, stopping) = (Some(Order::Stop), true),
+                () = deadline.moved() => next = Some(Instruction::until(deadline.at())),
+                () = stop.cancelled(), if !stopping => (next, stopping) = (Some(Instruction::Stop), true),
                 report = reports.next_line() => match report.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()) {
-                    Some(Report::Started(id)) => session = Some(Session(Pid::from_raw(id))),
-                    Some(Report::Ended(exit)) => break exit,
-                    None => break kill_orphans(session).await,
+                    Some(Report::Started(id)) => session = Some(Pid::from_raw(id)),
+                    Some(Report::Shortage(code)) => return Err(io::Error::from_raw_os_error(code)),
+                    Some(Report::Ended { exit, leftovers }) => break (exit, leftovers),
+                    None => break (kill_orphans(session, mark).await, Vec::new()),
                 },
             }
         };
-        let _ = child.wait().await;
-        // A daemon that left the session may keep the pipe open, so take what is there and do not wait.
+        // A daemon may keep the pipe open, so take what is there and do not wait.
         if let Ok(pipe) = pipe.into_nonblocking_fd() {
-            buffer.clear();
-            let _ = File::from(pipe).take(PIPE_SIZE as u64).read_to_end(&mut buffer);
-            output(&buffer);
+            let mut rest = Vec::new();
+            let _ = File::from(pipe).take(PIPE_SIZE as u64).read_to_end(&mut rest);
+            if !rest.is_empty() {
+                output(&rest);
+            }
+        }
+        if !leftovers.is_empty() {
+            let advice = "To keep a process running, start it with setsid; & and nohup are not enough.";
+            let names = leftovers.join(", ");
+            output(format!("\n[Soloist stopped what {} left running: {names}. {advice}]\n", self.name()).as_bytes());
         }
         Ok(exit)
     }
 }
 
 /// The watchdog itself was killed.
-async fn kill_orphans(session: Option<Session>) -> Exit {
-    while let Some(session) = session.filter(|session| !session.is_gone()) {
-        session.signal(Signal::SIGKILL);
+async fn kill_orphans(session: Option<Pid>, mark: Uuid) -> Exit {
+    let (mark, mut empty_readings) = (format!("{MARK}={mark}"), 0);
+    // One reading of the table can miss a process that forks and exits meanwhile.
+    while empty_readings < 2 {
         sleep(Duration::from_millis(10)).await;
+        let Ok(mut orphans) = table::all() else { continue };
+        orphans.retain(|process| Some(process.session) == session || process.was_started_with(&mark));
+        orphans.iter().for_each(|orphan| orphan.signal(Signal::SIGKILL));
+        empty_readings = if orphans.is_empty() { empty_readings + 1 } else { 0 };
     }
     Exit::WatchdogLost
+}
+
+/// Whether the process or the machine is out of file descriptors, processes or memory.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error().map(Errno::from_raw),
+        Some(Errno::EMFILE | Errno::ENFILE | Errno::EAGAIN | Errno::ENOMEM)
+    )
+}
+
+/// Repeats `attempt` while it fails for a shortage. None if `stop` fires first.
+pub async fn outlast_shortage<T, F: Future<Output = io::Result<T>>>(
+    stop: &CancellationToken,
+    mut attempt: impl FnMut() -> F,
+) -> Option<io::Result<T>> {
+    let mut is_logged = false;
+    while !stop.is_cancelled() {
+        match attempt().await {
+            Err(error) if is_shortage(&error) => {
+                if !std::mem::replace(&mut is_logged, true) {
+                    tracing::warn!(%error, "a command waits for resources; raise the limits on open files and processes");
+                }
+                stop.run_until_cancelled(sleep(Duration::from_millis(fastrand::u64(50..250)))).await;
+            }
+            result => return Some(result),
+        }
+    }
+    None
 }
 
 impl Exit {
     /// What went wrong, if anything did.
     pub fn error(&self, program: &Program) -> Option<String> {
         let name = program.name();
+        if matches!(self, Self::Code(1..) | Self::NotStarted(_))
+            && let Some(defect) = script::defect(&program.arguments, &program.folder)
+        {
+            let what = if let Self::Code(code) = self {
+                format!("exited with status {code}")
+            } else {
+                "could not be started".into()
+            };
+            return Some(format!("{name} {what}: {defect}"));
+        }
         Some(match self {
             Self::Code(0) => return None,
             Self::Code(code) => format!("{name} exited with status {code}. Its output has the cause."),

@@ -1,112 +1,111 @@
-//! The watchdog process. Its standard input is a socket to its replica, and its output is the command's.
+//! The watchdog process. Its standard input is a socket to its replica. Its standard output is the
+//! pipe that the command writes to, and its standard error is the reading end of that pipe.
 
 use std::{
+    fs::File,
     io::{self, Write},
-    os::{fd::AsFd, unix::process::CommandExt},
+    os::{
+        fd::AsFd,
+        unix::{net, process::CommandExt},
+    },
     process::{Command, Stdio},
     time::Duration,
 };
 
 use nix::{
     errno::Errno,
+    fcntl::{F_SETFL, OFlag, fcntl},
     sys::{
         prctl,
-        signal::Signal,
+        signal::{SigHandler, Signal},
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
-    time::{ClockId, clock_gettime},
-    unistd::{Pid, setsid},
+    unistd::{Pid, dup2_stdout, setsid},
 };
-use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{UnixStream, unix::OwnedReadHalf},
     signal::unix::{SignalKind, signal},
-    time::{Instant, sleep},
+    time::sleep,
 };
 
-use super::session::Session;
+use super::{
+    is_shortage,
+    protocol::{Exit, Instruction, Report, line, monotonic},
+    table::descendants,
+    termination::{Termination, leftovers},
+};
 
 /// How often a command that is on its way out is checked.
-const CHECK: Duration = Duration::from_millis(10);
+const CHECK: Duration = Duration::from_millis(20);
+/// What the last line started may be about to leave the session. It gets this long, and longer while it is busy.
+const SETTLE: Duration = Duration::from_millis(250);
+const LONGEST_SETTLE: Duration = Duration::from_secs(3);
+/// In a stop, for a process that reads a pipe, once nothing writes to that.
+const FLUSH_TIME: Duration = Duration::from_millis(200);
 
-#[derive(Serialize, Deserialize)]
-pub(super) enum Order {
-    /// A point on the machine's monotonic clock, so that an order that was held up gains no time.
-    Until(Duration),
-    Stop,
+type Instructions = Lines<BufReader<OwnedReadHalf>>;
+
+pub fn main(grace: Duration, command: &[String]) -> io::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(run(grace, command))?;
+    discard_output()
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) enum Report {
-    Started(i32),
-    /// All its processes are gone.
-    Ended(Exit),
-}
-
-/// How a command ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Exit {
-    Code(i32),
-    Signal(String),
-    /// It was told to stop, and did not succeed.
-    Stopped,
-    NotStarted(String),
-    Expired,
-    WatchdogLost,
-}
-
-impl Order {
-    pub fn until(deadline: Instant) -> Self {
-        // In this order, a freeze between the two readings makes the deadline earlier, never later.
-        let clock = monotonic();
-        Self::Until(clock + deadline.saturating_duration_since(Instant::now()))
-    }
-}
-
-fn monotonic() -> Duration {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).expect("Linux has a monotonic clock")
-}
-
-pub(super) fn line(message: &impl Serialize) -> String {
-    format!("{}\n", serde_json::json!(message))
-}
-
-async fn next_order(orders: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Order> {
-    serde_json::from_str(&orders.next_line().await.ok()??).ok()
-}
-
-pub async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
+async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     // Under another name, `pkill soloist` does not take the watchdogs along with their replica.
     prctl::set_name(c"build-watchdog")?;
-    // The command's orphans come here to be reaped, so with no child left, none of it is left.
+    // The command's orphans come here, so all that it started stays below this process.
     prctl::set_child_subreaper(true)?;
     let _unheeded = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     let children = signal(SignalKind::child())?;
-    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let socket = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
-    let (orders, mut reports) = UnixStream::from_std(socket.try_clone()?)?.into_split();
-    let mut orders = BufReader::new(orders).lines();
+    let (instructions, mut reports) = UnixStream::from_std(socket.try_clone()?)?.into_split();
+    let mut instructions = BufReader::new(instructions).lines();
 
-    let exit = match next_order(&mut orders).await {
-        Some(Order::Until(deadline)) if deadline > monotonic() => match spawn(command, socket) {
+    let ended = |exit: Exit| Report::Ended { exit, leftovers: Vec::new() };
+    let report = match next(&mut instructions).await {
+        Some(Instruction::Until(deadline)) if deadline > monotonic() => match spawn(command, socket) {
             Ok(leader) => {
-                Watched { session: Session(leader), deadline, grace, kill_at: None, exit: None }
-                    .watch(orders, children)
-                    .await
+                let watched = Watched { leader, deadline, grace, exit: None, phase: Phase::Running };
+                watched.watch(&mut instructions, children).await
             }
-            Err(error) => Exit::NotStarted(error.to_string()),
+            Err(error) if is_shortage(&error) => Report::Shortage(error.raw_os_error().unwrap_or_default()),
+            Err(error) => ended(Exit::NotStarted(error.to_string())),
         },
-        _ => Exit::Expired,
+        _ => ended(Exit::Expired),
     };
-    let _ = reports.write_all(line(&Report::Ended(exit)).as_bytes()).await;
+    let _ = reports.write_all(line(&report).as_bytes()).await;
+    // The replica closes the socket when it has read the last of the output.
+    while next(&mut instructions).await.is_some() {}
     Ok(())
 }
 
-fn spawn(command: &[String], mut replica: std::os::unix::net::UnixStream) -> io::Result<Pid> {
+async fn next(instructions: &mut Instructions) -> Option<Instruction> {
+    serde_json::from_str(&instructions.next_line().await.ok()??).ok()
+}
+
+/// Reads the pipe for as long as a daemon has it, or the daemon would die at its next write.
+fn discard_output() -> io::Result<()> {
+    dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+    // SAFETY: no handler is installed, and once the runtime's handlers are gone nothing uses the other descriptors.
+    // They are closed because one is the lock that would show the replica's builds as still running.
+    unsafe {
+        nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigIgn)?;
+        for ending in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+            nix::sys::signal::signal(ending, SigHandler::SigDfl)?;
+        }
+        nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0);
+    }
+    let mut pipe = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+    fcntl(&pipe, F_SETFL(OFlag::empty()))?;
+    io::copy(&mut pipe, &mut io::sink()).map(drop)
+}
+
+fn spawn(command: &[String], mut replica: net::UnixStream) -> io::Result<Pid> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null());
+    command.args(arguments).stdin(Stdio::null()).stderr(io::stdout());
     // The leader reports itself before it runs, so its session is known whenever this process is killed.
     let prepare = move || {
         let session = setsid()?;
@@ -122,70 +121,109 @@ fn spawn(command: &[String], mut replica: std::os::unix::net::UnixStream) -> io:
 }
 
 struct Watched {
-    session: Session,
+    leader: Pid,
     deadline: Duration,
     grace: Duration,
-    /// Set once SIGTERM was sent.
-    kill_at: Option<Duration>,
     /// How the leader ended.
     exit: Option<Exit>,
+    phase: Phase,
+}
+
+enum Phase {
+    Running,
+    /// The leader exited by itself at this time.
+    Settling(Duration),
+    /// What it left in its session is being ended. Daemons live on.
+    EndingLeftovers(Termination),
+    /// It was told to stop, so all that it started is being ended.
+    Stopping(Termination),
+    /// The lease is over, or the replica is gone. It holds the result, unless the leader got through.
+    Killing(Option<Exit>),
 }
 
 impl Watched {
-    async fn watch(
-        mut self,
-        mut orders: Lines<BufReader<OwnedReadHalf>>,
-        mut children: tokio::signal::unix::Signal,
-    ) -> Exit {
-        let (mut replica_lives, mut interrupted) = (true, None);
-        loop {
-            let has_children = self.reap();
-            if let Some(exit) = self.exit.clone() {
-                if !has_children || self.session.is_gone() {
-                    self.reap();
-                    return interrupted.filter(|_| exit != Exit::Code(0)).unwrap_or(exit);
-                }
-                self.terminate();
+    async fn watch(mut self, instructions: &mut Instructions, mut children: tokio::signal::unix::Signal) -> Report {
+        let mut replica_lives = true;
+        while self.reap() {
+            let left = self.deadline.saturating_sub(monotonic());
+            if left.is_zero() && !matches!(self.phase, Phase::Killing(_)) {
+                self.phase = Phase::Killing(self.interruption().or(self.exit.is_none().then_some(Exit::Expired)));
             }
-            let left = self.kill_at.unwrap_or(Duration::MAX).min(self.deadline).saturating_sub(monotonic());
-            if left.is_zero() {
-                self.session.signal(Signal::SIGKILL);
-                interrupted = interrupted.or(self.exit.is_none().then_some(Exit::Expired));
+            // It checks twice, since one reading of the table can miss a process that forks and exits meanwhile.
+            if self.advance().unwrap_or(false) && self.advance().unwrap_or(false) {
+                break;
             }
             tokio::select! {
-                order = next_order(&mut orders), if replica_lives => match order {
-                    Some(Order::Until(deadline)) => self.deadline = deadline,
-                    Some(Order::Stop) => {
-                        interrupted = interrupted.or(self.exit.is_none().then_some(Exit::Stopped));
-                        self.terminate();
-                    }
+                instruction = next(instructions), if replica_lives => match instruction {
+                    Some(Instruction::Until(deadline)) => self.deadline = deadline,
+                    Some(Instruction::Stop) => if matches!(self.phase, Phase::Running) {
+                        let all = descendants().unwrap_or_default();
+                        self.phase = Phase::Stopping(Termination::begin(&all, self.grace, FLUSH_TIME));
+                    },
                     None => (replica_lives, self.deadline) = (false, Duration::ZERO),
                 },
                 _ = children.recv() => {}
-                () = sleep(if left.is_zero() || self.kill_at.is_some() { CHECK } else { left }) => {}
+                () = sleep(if matches!(self.phase, Phase::Running) { left } else { CHECK }) => {}
             }
+        }
+        let exit = self.exit.take().unwrap_or(Exit::Signal("a signal".into()));
+        let exit = self.interruption().filter(|_| exit != Exit::Code(0)).unwrap_or(exit);
+        let leftovers = match self.phase {
+            Phase::EndingLeftovers(termination) => termination.signalled.into_iter().collect(),
+            _ => Vec::new(),
+        };
+        Report::Ended { exit, leftovers }
+    }
+
+    fn interruption(&self) -> Option<Exit> {
+        match &self.phase {
+            Phase::Stopping(_) => Some(Exit::Stopped),
+            Phase::Killing(exit) => exit.clone(),
+            _ => None,
         }
     }
 
-    fn terminate(&mut self) {
-        if self.kill_at.is_none() {
-            self.kill_at = Some(monotonic() + self.grace);
-            self.session.signal(Signal::SIGTERM);
-            self.session.signal(Signal::SIGCONT);
+    /// Sends the signals that are due. Tells whether only daemons are left, and may stay.
+    fn advance(&mut self) -> io::Result<bool> {
+        match &mut self.phase {
+            Phase::Running => {}
+            Phase::Settling(since) => {
+                let (all, waited) = (descendants()?, monotonic() - *since);
+                let members: Vec<_> = all.iter().filter(|process| process.session == self.leader).collect();
+                if members.is_empty() {
+                    return Ok(true);
+                }
+                if waited > if members.iter().any(|member| member.is_busy) { LONGEST_SETTLE } else { SETTLE } {
+                    let termination = Termination::begin(&leftovers(all, self.leader), self.grace, self.grace / 2);
+                    self.phase = Phase::EndingLeftovers(termination);
+                }
+            }
+            Phase::EndingLeftovers(termination) => {
+                let leftovers = leftovers(descendants()?, self.leader);
+                termination.advance(&leftovers);
+                return Ok(leftovers.is_empty());
+            }
+            Phase::Stopping(termination) => termination.advance(&descendants()?),
+            Phase::Killing(_) => descendants()?.iter().for_each(|process| process.signal(Signal::SIGKILL)),
         }
+        Ok(false)
     }
 
     /// Tells whether any child is left.
     fn reap(&mut self) -> bool {
         loop {
-            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(id, code)) if id == self.session.0 => self.exit = Some(Exit::Code(code)),
-                Ok(WaitStatus::Signaled(id, signal, _)) if id == self.session.0 => {
-                    self.exit = Some(Exit::Signal(signal.to_string()))
-                }
+            let exit = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(id, code)) if id == self.leader => Exit::Code(code),
+                Ok(WaitStatus::Signaled(id, signal, _)) if id == self.leader => Exit::Signal(signal.to_string()),
                 Err(Errno::ECHILD) => return false,
+                // nix has no name for a real-time signal, and reports such an end as an error.
+                Err(Errno::EINVAL) => continue,
                 Ok(WaitStatus::StillAlive) | Err(_) => return true,
-                Ok(_) => {}
+                Ok(_) => continue,
+            };
+            self.exit = Some(exit);
+            if matches!(self.phase, Phase::Running) {
+                self.phase = Phase::Settling(monotonic());
             }
         }
     }

@@ -6,8 +6,9 @@ use lettre::{
     AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
     address::Envelope,
     message::{Mailbox, header::ContentType},
+    transport::smtp,
 };
-use soloist_actors::{Notification, Sink, SinkError, causes, shorten};
+use soloist_actors::{Notification, Reached, Sink, SinkError, causes, shorten};
 use url::Url;
 
 use crate::config::{Address, Secret};
@@ -33,39 +34,50 @@ impl Email {
                 .map_err(|_| anyhow!("{key}: {text:?} is not a mail address. Write it as ops@example.com."))
         };
         ensure!(!to.is_empty(), "to is empty. List at least one address.");
+        let from: Mailbox = mailbox("from", from)?;
+        // The path is the name to greet with. Some relays refuse an address, `localhost` or a bare host name.
+        if url.path().trim_matches('/').is_empty() {
+            let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+            url.set_path(if host.contains('.') && !host.starts_with("localhost") {
+                &host
+            } else {
+                from.email.domain()
+            });
+        }
         Ok(Self {
             transport: AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).map_err(|_| bad_url())?.build(),
-            from: mailbox("from", from)?,
+            from,
             to: to.iter().map(|to| mailbox("to", to)).collect::<Result<_>>()?,
         })
     }
 
-    async fn send(&self, to: &[lettre::Address], text: &[u8]) -> Result<String, SinkError> {
-        let envelope = Envelope::new(Some(self.from.email.clone()), to.to_vec())
-            .map_err(|error| SinkError::Permanent(error.to_string()))?;
-        match self.transport.send_raw(&envelope, text).await {
-            Ok(reply) => Ok(format!("SMTP {} {}", reply.code(), reply.first_line().unwrap_or_default())),
-            Err(error) if error.is_permanent() => Err(SinkError::Permanent(causes(&error))),
-            Err(error) => Err(SinkError::temporary(causes(&error))),
-        }
+    async fn send(&self, to: &[lettre::Address], text: &[u8], reached: &Reached) -> Result<String, smtp::Error> {
+        let envelope = Envelope::new(Some(self.from.email.clone()), to.to_vec()).expect("there is a recipient");
+        let reply = self.transport.send_raw(&envelope, text).await?;
+        to.iter().for_each(|address| reached.insert(address.as_ref()));
+        Ok(format!("SMTP {} {}", reply.code(), reply.first_line().unwrap_or_default()))
     }
 
     /// One refused address must not keep the alert from the others.
-    async fn send_to_each(&self, text: &[u8]) -> Result<String, SinkError> {
-        let mut refusals = Vec::new();
-        for Mailbox { email, .. } in &self.to {
-            match self.send(std::slice::from_ref(email), text).await {
-                Err(SinkError::Permanent(cause)) => refusals.push(format!("{email}: {cause}")),
-                result => drop(result?),
+    async fn send_to_each(&self, to: &[lettre::Address], text: &[u8], reached: &Reached) -> Result<String, SinkError> {
+        let (mut refusals, mut is_final) = (Vec::new(), true);
+        for address in to {
+            if let Err(error) = self.send(std::slice::from_ref(address), text, reached).await {
+                is_final &= error.is_permanent();
+                refusals.push(format!("{address}: {}", causes(&error)));
             }
         }
         let taken = format!("{} of {} addresses got it", self.to.len() - refusals.len(), self.to.len());
         if refusals.is_empty() {
             Ok(taken)
         } else {
-            Err(SinkError::Permanent(format!("{taken}; {}", refusals.join("; "))))
+            Err(failure(format!("{taken}; {}", refusals.join("; ")), is_final))
         }
     }
+}
+
+fn failure(cause: String, is_final: bool) -> SinkError {
+    if is_final { SinkError::Permanent(cause) } else { SinkError::temporary(cause) }
 }
 
 #[async_trait]
@@ -80,10 +92,15 @@ impl Sink for Email {
             .header(ContentType::TEXT_PLAIN)
             .body(format!("{title}\n{}\n\n{}\n", notification.raised_at, shorten(&notification.message, 64 * 1024)))
             .map_err(|error| SinkError::Permanent(error.to_string()))?;
-        let text = message.formatted();
-        match self.send(message.envelope().to(), &text).await {
-            Err(SinkError::Permanent(_)) if self.to.len() > 1 => self.send_to_each(&text).await,
-            result => result,
+        let (text, reached) = (message.formatted(), &notification.reached);
+        let to: Vec<_> =
+            message.envelope().to().iter().filter(|address| !reached.contains(address.as_ref())).cloned().collect();
+        if to.is_empty() {
+            return Ok("every address has it".into());
+        }
+        match self.send(&to, &text, reached).await {
+            Err(error) if error.status().is_some() && to.len() > 1 => self.send_to_each(&to, &text, reached).await,
+            result => result.map_err(|error| failure(causes(&error), error.is_permanent())),
         }
     }
 

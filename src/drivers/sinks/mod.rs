@@ -1,6 +1,7 @@
 //! Sinks. Each keeps users' text as text, and shortens what its receiver would refuse.
 
 mod email;
+mod fit;
 mod pagerduty;
 mod slack;
 mod webhook;
@@ -25,8 +26,9 @@ impl Endpoint {
     }
 
     async fn post(&self, fill: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Result<String, SinkError> {
-        let reply =
-            client::fetch(fill(self.client.post(self.address.0.clone())), 4096).await.map_err(SinkError::temporary)?;
+        let reply = client::fetch(fill(self.client.post(self.address.0.clone())), 64 * 1024)
+            .await
+            .map_err(SinkError::temporary)?;
         if reply.status.is_success() {
             Ok(reply.summary())
         } else if reply.is_temporary() {

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::json;
-use soloist_actors::{Notification, Sink, SinkError, shorten};
+use soloist_actors::{Notification, Sink, SinkError};
 
-use super::Endpoint;
+use super::{Endpoint, fit};
 use crate::config::Address;
 
 /// With the title, under the 4,000 characters that Slack advises.
@@ -23,8 +23,8 @@ impl Slack {
 #[async_trait]
 impl Sink for Slack {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
-        let text =
-            format!("{}\n{}", shorten(&notification.title(), MAX_TITLE), shorten(&notification.message, MAX_MESSAGE));
+        let title = fit::text(&notification.title(), MAX_TITLE, escaped_length);
+        let text = format!("{title}\n{}", fit::text(&notification.message, MAX_MESSAGE, escaped_length));
         // These three are all that Slack wants escaped, and that defuses mentions and links too.
         let text = text.trim_end().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let body = json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false });
@@ -34,5 +34,13 @@ impl Sink for Slack {
     /// Slack takes about one message a second, and says so with 429.
     fn concurrency(&self) -> usize {
         1
+    }
+}
+
+fn escaped_length(character: char) -> usize {
+    match character {
+        '&' => "&amp;".len(),
+        '<' | '>' => "&lt;".len(),
+        _ => character.len_utf8(),
     }
 }

@@ -8,11 +8,12 @@ use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use sha2::Sha256;
 use soloist_actors::{Notification, Sink, SinkError};
 
-use super::Endpoint;
+use super::{Endpoint, fit};
 use crate::config::{Address, Secret};
 
-/// Web frameworks commonly refuse a JSON body of more than 100 kB.
+/// Web frameworks commonly refuse a JSON body of more than 100 kB. An escaped subject takes up to 32 KiB of that.
 const MAX_MESSAGE: usize = 32 * 1024;
+const MAX_LABELS: usize = 32 * 1024;
 
 pub struct Webhook {
     endpoint: Endpoint,
@@ -22,7 +23,7 @@ pub struct Webhook {
 impl Webhook {
     pub fn new(address: Address, secret: Option<&Secret>) -> Result<Self> {
         let signer = |secret: &Secret| {
-            let key = BASE64_STANDARD.decode(secret.expose().strip_prefix("whsec_").unwrap_or(secret.expose())).ok();
+            let key = BASE64_STANDARD.decode(secret.expose().trim_prefix("whsec_")).ok();
             key.filter(|_| secret.expose().len() >= 32).and_then(|key| Hmac::new_from_slice(&key).ok()).ok_or_else(|| {
                 anyhow!("secret must be whsec_ and the base64 of 24 or more bytes. `echo whsec_$(openssl rand -base64 32)` makes one.")
             })
@@ -35,11 +36,12 @@ impl Webhook {
 impl Sink for Webhook {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
         let shown = Notification {
-            message: soloist_actors::shorten(&notification.message, MAX_MESSAGE),
+            message: fit::text(&notification.message, MAX_MESSAGE, fit::in_json),
+            labels: notification.labels.as_ref().map(|labels| fit::labels(labels, MAX_LABELS)),
             ..notification.clone()
         };
         let body = serde_json::to_vec(&shown).map_err(|error| SinkError::Permanent(error.to_string()))?;
-        let (id, now) = (notification.id.to_string(), jiff::Timestamp::now().as_second());
+        let (id, now) = (notification.id.to_string(), notification.sent_at.as_second());
         let signature = self.signer.clone().map(|mac| {
             let signed = mac.chain_update(format!("{id}.{now}.")).chain_update(&body).finalize();
             format!("v1,{}", BASE64_STANDARD.encode(signed.into_bytes()))

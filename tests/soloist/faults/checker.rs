@@ -1,18 +1,9 @@
 //! Judges a fault run by the far side's own records, and by what clients were told.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    ops::Range,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::load::Told;
-use crate::support::{far::Call, *};
-
-pub struct Struck {
-    pub name: &'static str,
-    pub during: Range<Instant>,
-}
+use super::{Struck, load::Told};
+use crate::support::*;
 
 pub struct Evidence<'a> {
     pub world: &'a World,
@@ -71,37 +62,6 @@ impl Evidence<'_> {
                 "{ended}"
             );
         }
-    }
-
-    /// Whether one of these faults struck within a few seconds of the call.
-    fn near(&self, call: &Call, names: &[&str]) -> bool {
-        let slack = Duration::from_secs(4);
-        self.struck.iter().any(|fault| {
-            names.contains(&fault.name) && fault.during.start < call.at + slack && call.at < fault.during.end + slack
-        })
-    }
-
-    /// Each accepted alert is delivered. A repeat under the same id needs a lost record, and one
-    /// under a new id needs a replica that had to decide without PostgreSQL.
-    fn alerts(&self) -> String {
-        let mut by_subject: HashMap<String, Vec<Call>> = HashMap::new();
-        for call in self.sink.calls().into_iter().filter(|call| call.json["name"] == "load") {
-            by_subject.entry(text(&call.json["subject"]).into()).or_default().push(call);
-        }
-        for subject in &self.told.alerts {
-            assert!(by_subject.contains_key(subject), "the alert {subject} was lost");
-        }
-        let (mut same_id, mut new_id) = (0, 0);
-        let without_postgres = ["crash of PostgreSQL", "link to PostgreSQL", "freeze"];
-        for calls in by_subject.values() {
-            for (at, repeat) in calls.iter().enumerate().skip(1) {
-                let is_same = calls[..at].iter().any(|earlier| earlier.json["id"] == repeat.json["id"]);
-                let causes = [&without_postgres[..], if is_same { &["kill"] } else { &[] }].concat();
-                assert!(calls[..=at].iter().any(|call| self.near(call, &causes)), "a repeat with no cause: {calls:?}");
-                *if is_same { &mut same_id } else { &mut new_id } += 1;
-            }
-        }
-        format!("{} alerts ({same_id} repeats under the same id, {new_id} under a new one)", by_subject.len())
     }
 
     /// The meter ran every window, oldest first.

@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
+    ops::Range,
     time::{Duration, Instant},
 };
 
@@ -14,30 +15,47 @@ pub const APPS: u64 = 6;
 pub struct Told {
     /// Each accepted deployment, with every final state that any replica showed for it.
     pub deployments: HashMap<String, Vec<Value>>,
-    /// Subjects for which some raise was answered with 202 or 200.
-    pub alerts: Vec<String>,
+    /// An alert's message is its raise's place in this list.
+    pub raises: Vec<Raise>,
+    /// When a replica left a request unanswered.
+    pub silences: Vec<(usize, Range<Instant>)>,
+}
+
+#[derive(Debug)]
+pub struct Raise {
+    pub subject: String,
+    pub replica: usize,
+    pub sent: Instant,
+    /// When it was answered with 202 or 200.
+    pub taken: Option<Instant>,
 }
 
 pub struct Load {
     urls: Vec<String>,
     client: reqwest::Client,
     began: Instant,
+    /// The percentage of raises that are P0, and so go out as if deduplication were broken.
+    unguarded_alerts: u8,
     told: RefCell<Told>,
 }
 
 impl Load {
-    pub fn new(urls: Vec<String>) -> Self {
-        Self { urls, client: http_client(), began: Instant::now(), told: RefCell::default() }
+    pub fn new(urls: Vec<String>, unguarded_alerts: u8) -> Self {
+        Self { urls, unguarded_alerts, client: http_client(), began: Instant::now(), told: RefCell::default() }
     }
 
     pub fn told(self) -> Told {
         self.told.into_inner()
     }
 
-    async fn send(&self, random: &mut fastrand::Rng, path: &str, body: Option<Value>) -> Option<Reply> {
-        let url = format!("{}/v1/{path}", self.urls[random.usize(..3)]);
+    async fn send(&self, replica: usize, path: &str, body: Option<Value>) -> Option<Reply> {
+        let (url, sent) = (format!("{}/v1/{path}", self.urls[replica]), Instant::now());
         let request = body.map_or(self.client.get(&url), |body| self.client.post(&url).json(&body));
-        let reply = Reply::try_of(request.timeout(Duration::from_secs(1))).await.ok()?;
+        let reply = Reply::try_of(request.timeout(Duration::from_secs(1))).await;
+        if reply.as_ref().is_err_and(reqwest::Error::is_timeout) {
+            self.told.borrow_mut().silences.push((replica, sent..Instant::now()));
+        }
+        let reply = reply.ok()?;
         assert!(
             matches!(reply.status, 200 | 202 | 503) || reply.json["code"] == "publish_in_progress",
             "{path}: {reply:?}"
@@ -50,28 +68,34 @@ impl Load {
         for _ in (0..most_requests).take_while(|_| !done.get()) {
             match (random.u8(..10), &latest) {
                 (0, Some(id)) if random.bool() => {
-                    drop(self.send(random, &format!("deployments/{id}/cancel"), Some(json!({}))).await)
+                    drop(self.send(random.usize(..3), &format!("deployments/{id}/cancel"), Some(json!({}))).await)
                 }
                 (1 | 2, Some(id)) => {
                     if let Some(reply) = self
-                        .send(random, &format!("deployments/{id}"), None)
+                        .send(random.usize(..3), &format!("deployments/{id}"), None)
                         .await
                         .filter(|reply| reply.json["finished_at"].is_string())
                     {
                         self.told.borrow_mut().deployments.get_mut(id).unwrap().push(reply.json);
                     }
                 }
-                (3..=5, _) => {
-                    // Clients race for the same few subjects, which change twice a second.
-                    let subject = format!("{}-{}", self.began.elapsed().as_millis() / 500, random.u8(..2));
-                    let body = json!({ "name": "load", "subject": subject, "window": "24h" });
-                    if self.send(random, "alerts", Some(body)).await.is_some_and(|reply| reply.status != 503) {
-                        self.told.borrow_mut().alerts.push(subject);
-                    }
-                }
+                (3..=5, _) => self.raise(random).await,
                 _ => latest = self.publish(random).await.or(latest),
             }
             pause(random.u64(..60)).await;
+        }
+    }
+
+    async fn raise(&self, random: &mut fastrand::Rng) {
+        // Clients race for the same few subjects, which change twice a second.
+        let (subject, replica) =
+            (format!("{}-{}", self.began.elapsed().as_millis() / 500, random.u8(..2)), random.usize(..3));
+        let (at, severity) =
+            (self.told.borrow().raises.len(), if random.u8(..100) < self.unguarded_alerts { "P0" } else { "P2" });
+        let body = json!({ "name": "load", "subject": subject, "severity": severity, "window": "24h", "message": at.to_string() });
+        self.told.borrow_mut().raises.push(Raise { subject, replica, sent: Instant::now(), taken: None });
+        if self.send(replica, "alerts", Some(body)).await.is_some_and(|reply| reply.status != 503) {
+            self.told.borrow_mut().raises[at].taken = Some(Instant::now());
         }
     }
 
@@ -85,8 +109,10 @@ impl Load {
             body["params"]["fail"] = json!(true);
         }
         let path = format!("apps/app-{}/publish", random.u64(..APPS));
-        let id = text(&self.send(random, &path, Some(body)).await.filter(|reply| reply.status == 202)?.json["id"])
-            .to_owned();
+        let id = text(
+            &self.send(random.usize(..3), &path, Some(body)).await.filter(|reply| reply.status == 202)?.json["id"],
+        )
+        .to_owned();
         assert!(self.told.borrow_mut().deployments.insert(id.clone(), Vec::new()).is_none());
         Some(id)
     }

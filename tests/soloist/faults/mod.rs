@@ -2,18 +2,16 @@
 //!
 //! `FAULTS` sets the number of faults in each of its two tests, and `SEED` their order.
 
+mod alerts;
 mod checker;
 mod load;
 
-use std::{cell::Cell, collections::BTreeMap, time::Instant};
+use std::{cell::Cell, collections::BTreeMap, ops::Range, time::Instant};
 
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
 
-use self::{
-    checker::{Evidence, Struck},
-    load::Load,
-};
+use self::{checker::Evidence, load::Load};
 use crate::support::{world::SHORT_LEASE, *};
 
 /// The meter's command records its window, and any overlap, as the deploy script does.
@@ -22,6 +20,26 @@ const METER: &str = "[[jobs]]\nname = 'meter'\nevery = '1s'\ncatch_up = true\nco
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Kill,
+    Freeze,
+    Restart,
+    PostgresCrash,
+    RedisFlush,
+    PostgresLink,
+    RedisLink,
+    OrchestratorLink,
+}
+
+#[derive(Debug)]
+struct Struck {
+    kind: Kind,
+    /// None when it struck a store, and so every replica.
+    replica: Option<usize>,
+    during: Range<Instant>,
 }
 
 struct Site {
@@ -33,53 +51,55 @@ struct Site {
 }
 
 impl Site {
-    /// Breaks one thing for a while, and mends it. Gives the fault's name.
-    async fn break_something(&mut self, random: &mut fastrand::Rng) -> &'static str {
-        let at = random.usize(..3);
+    /// Breaks one thing for a while, and mends it.
+    async fn break_something(&mut self, random: &mut fastrand::Rng) -> Struck {
+        let (at, began) = (random.usize(..3), Instant::now());
         // Most are brief, and some outlast a lease.
         let length = pause(if random.u8(..6) == 0 { random.u64(3000..4500) } else { random.u64(20..600) });
         // The link to PostgreSQL is chosen twice as often as each of the others.
         let (replica, link) = (&mut self.replicas[at], random.usize(..=self.links[at].len()).saturating_sub(1));
-        match random.u8(..12) {
+        let kind = match random.u8(..12) {
             0 | 1 => {
                 replica.kill();
                 length.await;
                 replica.start().await;
-                "kill"
+                Kind::Kill
             }
             2 | 3 => {
                 replica.signal(Signal::SIGSTOP);
                 length.await;
                 replica.signal(Signal::SIGCONT);
-                "freeze"
+                Kind::Freeze
             }
             4 => {
                 replica.stop().await;
                 replica.start().await;
-                "restart"
+                Kind::Restart
             }
             5 => {
                 self.postgres.crash();
                 length.await;
                 self.postgres.start_again();
-                "crash of PostgreSQL"
+                Kind::PostgresCrash
             }
             6 => {
                 self.redis.call(&["flushall"]);
-                "flush of Redis"
+                Kind::RedisFlush
             }
             kind => {
                 self.links[at][link].set([Fault::Cut, Fault::Stall, Fault::DropReplies][kind as usize % 3]);
                 length.await;
                 self.links[at][link].set(Fault::None);
-                ["link to PostgreSQL", "link to Redis", "link to the orchestrator"][link]
+                [Kind::PostgresLink, Kind::RedisLink, Kind::OrchestratorLink][link]
             }
-        }
+        };
+        let replica = (!matches!(kind, Kind::PostgresCrash | Kind::RedisFlush)).then_some(at);
+        Struck { kind, replica, during: began..Instant::now() }
     }
 }
 
-async fn run(remote: Option<Orchestrator>) {
-    let (faults, seed) = (setting("FAULTS", 25), setting("SEED", 1));
+async fn run(remote: Option<Orchestrator>, faults: u64, unguarded_alerts: u8) {
+    let seed = setting("SEED", 1);
     let (postgres, redis, sink) = (Postgres::start(), Redis::start().await, Far::start());
     let world = World::on(postgres.url());
     let mut site = Site { postgres, redis, replicas: Vec::new(), links: Vec::new() };
@@ -91,7 +111,7 @@ async fn run(remote: Option<Orchestrator>) {
         "database_url = '{database}'\nredis_url = '{redis_url}'\njob_heartbeat = '300ms'\njob_lease = '3s'\n{publish}max_builds = 2\n{METER}{}",
         sink.sink("ops")
     );
-    for _ in 0..3 {
+    for at in 0..3 {
         let links = join_all(
             [&database, &redis_url]
                 .into_iter()
@@ -99,19 +119,20 @@ async fn run(remote: Option<Orchestrator>) {
                 .map(|url| Proxy::before(url)),
         )
         .await;
+        // The path tells the checker which replica sent each delivery.
+        let config = config.replace(&format!("'{}'", sink.url), &format!("'{}/{at}'", sink.url));
         site.replicas
-            .push(world.replica(&links.iter().fold(config.clone(), |config, link| link.through(&config))).await);
+            .push(world.replica_to_upgrade(&links.iter().fold(config, |config, link| link.through(&config))).await);
         site.links.push(links);
     }
 
-    let (load, done) = (Load::new(site.replicas.iter().map(Replica::url).collect()), Cell::new(false));
+    let (load, done) =
+        (Load::new(site.replicas.iter().map(Replica::url).collect(), unguarded_alerts), Cell::new(false));
     let mut struck = Vec::new();
     let strike = async {
         let mut random = fastrand::Rng::with_seed(seed);
         for _ in 0..faults {
-            let began = Instant::now();
-            let name = site.break_something(&mut random).await;
-            struck.push(Struck { name, during: began..Instant::now() });
+            struck.push(site.break_something(&mut random).await);
             pause(random.u64(..300)).await;
         }
         done.set(true);
@@ -143,17 +164,23 @@ async fn run(remote: Option<Orchestrator>) {
     }
     .check()
     .await;
-    let mut kinds = BTreeMap::<&str, usize>::new();
-    struck.iter().for_each(|fault| *kinds.entry(fault.name).or_default() += 1);
+    let mut kinds = BTreeMap::<Kind, usize>::new();
+    struck.iter().for_each(|fault| *kinds.entry(fault.kind).or_default() += 1);
     println!("seed {seed}, {faults} faults {kinds:?}: no violation in {summary}");
 }
 
 #[actix::test]
 async fn command_builds_alerts_and_jobs_survive_faults() {
-    run(None).await;
+    run(None, setting("FAULTS", 25), 0).await;
 }
 
 #[actix::test]
 async fn remote_builds_alerts_and_jobs_survive_faults() {
-    run(Some(Orchestrator::start())).await;
+    run(Some(Orchestrator::start()), setting("FAULTS", 25), 0).await;
+}
+
+#[actix::test]
+#[should_panic(expected = "a repeat with no cause")]
+async fn the_checker_notices_if_one_raise_in_ten_is_not_deduplicated() {
+    run(None, 20, 10).await;
 }

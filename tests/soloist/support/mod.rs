@@ -78,8 +78,11 @@ pub fn items(page: &Value) -> &Vec<Value> {
 }
 
 pub fn http_client() -> reqwest::Client {
-    soloist_actors::tls_provider();
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(90)).build().unwrap()
+    // OpenSSL would load the system's roots for each client.
+    #[expect(deprecated, reason = "no handshake is made")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder().tls_backend_rustls().tls_certs_only([]);
+    builder.no_proxy().timeout(Duration::from_secs(90)).build().unwrap()
 }
 
 pub fn repository(path: &str) -> std::path::PathBuf {

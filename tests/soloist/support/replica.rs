@@ -15,6 +15,7 @@ use super::{Process, Value, http_client, items, json, text, until};
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_soloist");
 
 pub struct Replica {
+    pub program: PathBuf,
     pub config: PathBuf,
     pub address: SocketAddr,
     pub token: Option<String>,
@@ -85,11 +86,19 @@ impl Output {
 
 impl Replica {
     pub fn new(config: PathBuf, address: SocketAddr) -> Self {
-        Self { config, address, token: None, environment: Vec::new(), process: None, client: http_client() }
+        Self {
+            program: PROGRAM.into(),
+            config,
+            address,
+            token: None,
+            environment: Vec::new(),
+            process: None,
+            client: http_client(),
+        }
     }
 
     pub fn command(&self, action: &str) -> Command {
-        let mut command = Command::new(PROGRAM);
+        let mut command = Command::new(&self.program);
         command.args([action, "--config"]).arg(&self.config).envs(self.environment.iter().cloned());
         command
     }

@@ -100,6 +100,16 @@ impl World {
         replica
     }
 
+    /// It first runs the program in `UPGRADE_FROM`, which `scripts/test-upgrade` sets, and the present one after a restart.
+    pub async fn replica_to_upgrade(&self, config: &str) -> Replica {
+        let mut replica = self.prepare(config);
+        let present = replica.program.clone();
+        replica.program = std::env::var_os("UPGRADE_FROM").map_or(present.clone(), PathBuf::from);
+        replica.start().await;
+        replica.program = present;
+        replica
+    }
+
     /// Started at the same moment.
     pub async fn replicas<const N: usize>(&self, config: &str) -> [Replica; N] {
         let mut replicas = [(); N].map(|()| self.prepare(config));

@@ -10,13 +10,19 @@ BEGIN
                        ORDER BY name DESC, id DESC LIMIT p_rows);
     END IF;
     RETURN QUERY
+    -- Once for each key, since one key can have a long queue.
+    WITH pending AS MATERIALIZED (
+        SELECT alert, sink, attempts, error FROM outbox
+        WHERE key = ANY (ARRAY(SELECT key FROM alerts WHERE id = ANY (v_ids)))
+            AND alert BETWEEN v_ids[cardinality(v_ids)] AND v_ids[1]
+    )
     SELECT to_json(shown) FROM (
         SELECT id, name, subject, 'P' || severity AS severity, status, message, labels, raised_at, window_until, suppressed,
             ARRAY(SELECT to_json(d) FROM (
                 SELECT sink, CASE WHEN error IS NULL THEN 'delivered' ELSE 'failed' END AS status, attempts, error, finished_at
                 FROM deliveries WHERE alert = a.id
                 UNION ALL
-                SELECT sink, 'pending', attempts, error, NULL FROM outbox WHERE key = a.key AND alert = a.id
+                SELECT sink, 'pending', attempts, error, NULL FROM pending WHERE alert = a.id
                 ORDER BY sink) d) AS deliveries
         FROM alerts a WHERE id = ANY (v_ids) ORDER BY id DESC) shown;
 END $$;

@@ -6,8 +6,10 @@ DECLARE
         WHERE raised_at < now() - make_interval(secs => p_seconds) ORDER BY id);
 BEGIN
     WITH pruned AS (
-        DELETE FROM alerts a WHERE id = ANY (v_old) AND (window_until > now()) IS NOT TRUE
-            AND (SELECT true FROM outbox WHERE key = a.key AND alert = a.id LIMIT 1) IS NULL
+        DELETE FROM alerts WHERE id = ANY (ARRAY(
+            SELECT id FROM alerts a WHERE id = ANY (v_old) AND (window_until > now()) IS NOT TRUE
+                AND (SELECT true FROM outbox WHERE key = a.key AND alert = a.id LIMIT 1) IS NULL
+            FOR UPDATE SKIP LOCKED))
         RETURNING id
     )
     DELETE FROM deliveries WHERE alert = ANY (ARRAY(SELECT id FROM pruned));
@@ -19,19 +21,32 @@ CREATE FUNCTION prune_incidents_vX(p_after uuid, p_seconds float8) RETURNS uuid 
 DECLARE
     v_keys uuid[] := ARRAY(SELECT key FROM incidents WHERE key > p_after ORDER BY key LIMIT 2000);
 BEGIN
-    DELETE FROM incidents WHERE key = ANY (v_keys)
-        AND greatest(raised_at, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds);
+    DELETE FROM incidents WHERE key = ANY (ARRAY(
+        SELECT key FROM incidents WHERE key = ANY (v_keys)
+            AND greatest(raised_at, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds)
+        FOR UPDATE SKIP LOCKED));
     RETURN v_keys[cardinality(v_keys)];
 END $$;
 
 -- Replicas give up on their own sinks after 24 hours. This ends what is left for a sink that none has.
 CREATE FUNCTION prune_outbox_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    v_alerts uuid[];
 BEGIN
-    WITH stale AS (
-        DELETE FROM outbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox WHERE due_at < now() - interval '7 days' LIMIT 2000))
-        RETURNING alert, sink, attempts
+    WITH old AS (
+        SELECT ctid AS place, key, sink FROM outbox WHERE due_at < now() - interval '7 days' LIMIT 2000 FOR UPDATE SKIP LOCKED
+    ), stale AS (
+        DELETE FROM outbox WHERE ctid = ANY (ARRAY(
+            SELECT place FROM old
+            UNION ALL
+            SELECT o.ctid FROM (SELECT DISTINCT key, sink FROM old) s, outbox o
+            WHERE o.key = s.key AND o.sink = s.sink AND o.due_at = 'infinity'))
+        RETURNING alert, sink, attempts, reached
+    ), kept AS (
+        INSERT INTO deliveries (alert, sink, attempts, partial, error)
+        SELECT alert, sink, attempts, reached IS NOT NULL, 'No replica took this delivery for 7 days. Was the sink removed?' FROM stale
     )
-    INSERT INTO deliveries (alert, sink, attempts, error)
-    SELECT alert, sink, attempts, 'No replica took this delivery for 7 days. Was the sink removed?' FROM stale;
-    RETURN CASE WHEN FOUND THEN p_after END;
+    SELECT ARRAY(SELECT alert FROM stale) INTO v_alerts;
+    PERFORM release_windows_vX(v_alerts);
+    RETURN CASE WHEN v_alerts <> '{}' THEN p_after END;
 END $$;

@@ -123,14 +123,22 @@ BEGIN
         RETURNING sink
     )
     INSERT INTO deliveries (alert, sink, attempts, finished_at) SELECT v_id, sink, 1, v_raised FROM done;
+    UPDATE outbox SET reached = p -> 'reached' -> sink WHERE key = v_key AND alert = v_id AND sink <> ALL (p_delivered);
     IF v_resolved THEN
         PERFORM resolve_notice_vX(p || jsonb_build_object('id', p_resolve, 'message', ''));
     END IF;
     RETURN to_json(v_resolved);
 END $$;
 
-CREATE FUNCTION count_suppressed_vX(p_ids uuid[], p_counts bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Gives back the counts of alerts whose rows are locked.
+CREATE FUNCTION count_suppressed_vX(p_ids uuid[], p_counts bigint[]) RETURNS SETOF json LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE alerts a SET suppressed = a.suppressed + r.count
-    FROM (SELECT * FROM (SELECT unnest(p_ids) AS id, unnest(p_counts) AS count) r ORDER BY id) r WHERE a.id = r.id;
+    RETURN QUERY
+    WITH asked AS MATERIALIZED (
+        SELECT r.*, (SELECT true FROM alerts WHERE id = r.id FOR NO KEY UPDATE SKIP LOCKED) AS is_free
+        FROM (SELECT unnest(p_ids) AS id, unnest(p_counts) AS count) r
+    ), counted AS (
+        UPDATE alerts a SET suppressed = a.suppressed + r.count FROM asked r WHERE r.is_free AND a.id = r.id
+    )
+    SELECT json_build_array(id, count) FROM asked r WHERE is_free IS NULL AND EXISTS (SELECT FROM alerts WHERE id = r.id);
 END $$;

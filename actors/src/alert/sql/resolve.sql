@@ -19,7 +19,8 @@ BEGIN
     INSERT INTO incidents (key) SELECT DISTINCT unnest(v_keys) ORDER BY 1 ON CONFLICT (key) DO UPDATE SET worst = NULL WHERE false;
 
     WITH asked AS (
-        SELECT r.*, i.place, i.worst, i.held_by, (i.source_start > r.ended) IS TRUE AS is_outdated
+        SELECT r.*, i.place, i.worst, i.held_by,
+            (i.source_start > r.ended AND i.source_start <= clock_timestamp()) IS TRUE AS is_outdated
         FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_ends) AS ended, unnest(p_names) AS name,
                 unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels) r,
             LATERAL (SELECT ctid AS place, worst, held_by, source_start FROM incidents WHERE key = r.key LIMIT 1) i
@@ -28,6 +29,8 @@ BEGIN
         SELECT DISTINCT ON (key) * FROM asked WHERE NOT is_outdated ORDER BY key, ended DESC NULLS FIRST
     ), closed AS (
         UPDATE incidents i SET worst = NULL, until = NULL, held_by = NULL, resolved_at = now(),
+            -- Version 1 stored starts that had not come.
+            source_start = CASE WHEN i.source_start <= clock_timestamp() THEN i.source_start END,
             source_end = greatest(source_end, coalesce(r.ended, now())),
             resolved_by = CASE WHEN r.worst IS NULL THEN resolved_by ELSE r.id END
         FROM latest r WHERE i.ctid = r.place

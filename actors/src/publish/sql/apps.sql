@@ -1,10 +1,17 @@
+-- A deployment as callers see it.
+CREATE FUNCTION deployment_json_vX(d deployments) RETURNS json IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+    d.params := coalesce(d.exact_params, d.params);
+    RETURN to_json(d);
+END $$;
+
 CREATE FUNCTION get_apps_vX(p_ids text[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen,
-        'live', (SELECT to_json(d) FROM deployments d WHERE d.id = a.live),
-        'running', (SELECT to_json(d) FROM deployments d WHERE d.id = a.holder),
-        'queued', (SELECT to_json(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
+        'live', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.live),
+        'running', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.holder),
+        'queued', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
     FROM apps a WHERE a.id = ANY (p_ids) ORDER BY a.id;
 END $$;
 
@@ -27,14 +34,17 @@ END $$;
 CREATE FUNCTION history_vX(p_app text, p_before timestamptz, p_rows bigint) RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT to_json(ARRAY(
-        SELECT d FROM deployments d WHERE d.app = p_app AND d.created_at < coalesce(p_before, 'infinity')
+        SELECT deployment_json_vX(d) FROM deployments d WHERE d.app = p_app AND d.created_at < coalesce(p_before, 'infinity')
         ORDER BY d.created_at DESC LIMIT p_rows)) FROM apps WHERE id = p_app);
 END $$;
 
-CREATE FUNCTION rollback_target_vX(p_app text, p_to uuid) RETURNS SETOF json LANGUAGE sql AS $$
+-- The release to go back to, and what the idempotency key has made already. No row when the app is unknown.
+CREATE FUNCTION rollback_target_vX(p_app text, p_to uuid, p_by text, p_key text) RETURNS SETOF json LANGUAGE sql AS $$
     SELECT json_build_object('target', (
-        SELECT d FROM deployments d WHERE d.id = coalesce(p_to, a.previous) AND d.app = a.id AND d.status = 'succeeded'))
-    FROM apps a WHERE a.id = p_app
+        SELECT deployment_json_vX(d) FROM deployments d
+        WHERE d.id = coalesce(p_to, a.previous) AND d.app = a.id AND d.status = 'succeeded'),
+        'earlier', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = k.deployment), 'fingerprint', k.fingerprint)
+    FROM apps a LEFT JOIN idempotency_keys k ON (k.app, k.by, k.key) = (p_app, p_by, p_key) WHERE a.id = p_app
 $$;
 
 -- A null p_by unfreezes.

@@ -17,5 +17,5 @@ BEGIN
         PERFORM close_vX(ARRAY[p_id], '{cancelled}', NULL,
             ARRAY['Cancelled by force. The build may still be running; only its fence holds it back.']);
     END IF;
-    RETURN (SELECT to_json(d) FROM deployments d WHERE id = p_id);
+    RETURN (SELECT deployment_json_vX(d) FROM deployments d WHERE id = p_id);
 END $$;

@@ -6,12 +6,22 @@ BEGIN
             ORDER BY d.created_at LIMIT 1) IS NOT NULL;
 END $$;
 
+-- Moves the fences up to the time in microseconds, and gives the least one to use. So they keep rising after a restore
+-- or a failover has set the sequence back, and stay below 2^53, where JavaScript is exact, until the year 2255.
+CREATE FUNCTION advance_fences_vX() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    v_next bigint := nextval('fences');
+    v_time bigint := extract(epoch FROM clock_timestamp()) * 1000000;
+BEGIN
+    RETURN CASE WHEN v_time > v_next THEN setval('fences', v_time) ELSE v_next END;
+END $$;
+
 -- Claims each app for a new deployment, or queues behind its holder. Losers give no row.
 -- An app stands at most once in a call. A token means that the replica has room to build now.
 -- Another app's slug, or a key that was used just now, fails the call on a unique index.
 CREATE FUNCTION claim_vX(
     p_ids uuid[], p_apps text[], p_slugs text[], p_default_slugs text[], p_revisions text[], p_params text[],
-    p_bys text[], p_sequences bigint[], p_rollbacks uuid[], p_keys text[], p_fingerprints uuid[], p_tokens uuid[],
+    p_exact_params text[], p_bys text[], p_sequences bigint[], p_rollbacks uuid[], p_keys text[], p_fingerprints uuid[], p_tokens uuid[],
     p_may_queue uuid[], p_replica uuid, p_kind text, p_seconds float8
 ) RETURNS TABLE (at int, status text, slug text, fence bigint, created_at timestamptz, replaced uuid)
 LANGUAGE plpgsql AS $$
@@ -22,18 +32,18 @@ DECLARE
     v_holders uuid[];
     v_new boolean[];
     v_may_start boolean := false;
+    v_fence bigint;
 BEGIN
     -- The claim. The conflict clause decides, on the locked row.
     WITH won AS (
         INSERT INTO apps AS a (id, slug, holder, sequence)
         SELECT app, slug, id, sequence FROM (
-            SELECT r.id, r.app, r.sequence, coalesce(r.slug, r.default_slug, (SELECT slug FROM apps WHERE id = r.app)) AS slug
+            SELECT r.id, r.app, r.sequence, coalesce(r.slug, r.default_slug) AS slug
             FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
                 unnest(p_default_slugs) AS default_slug, unnest(p_sequences) AS sequence, unnest(p_bys) AS by,
                 unnest(p_keys) AS key) r
             WHERE r.key IS NULL OR (SELECT true FROM idempotency_keys WHERE (app, by, key) = (r.app, r.by, r.key)) IS NULL
             ORDER BY r.app COLLATE "C" OFFSET 0) asked
-        WHERE slug IS NOT NULL
         ON CONFLICT (id) DO UPDATE
         SET holder = coalesce(a.holder, excluded.holder), sequence = greatest(a.sequence, excluded.sequence)
         WHERE (a.holder IS NULL OR excluded.holder = ANY (p_may_queue))
@@ -65,6 +75,7 @@ BEGIN
         WHERE key IS NOT NULL AND app = ANY (v_apps);
     END IF;
     IF v_may_start THEN
+        v_fence := advance_fences_vX();
         INSERT INTO leases (id, token, replica, kind, expires_at)
         SELECT id, token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM (SELECT
             unnest(p_ids) AS id, unnest(p_tokens) AS token) r
@@ -72,16 +83,18 @@ BEGIN
     END IF;
 
     RETURN QUERY
-    INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, by, sequence, rollback_of,
+    INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, exact_params, by, sequence, rollback_of,
                                   created_at, started_at, replica, fence)
     SELECT id, app, coalesce(slug, v_slugs[won]), slug IS NOT NULL,
         CASE WHEN v_holders[won] <> id THEN 'next' WHEN builds THEN 'building' ELSE 'queued' END,
-        revision, params::jsonb, by, sequence, rollback_of, accepted_at,
-        CASE WHEN builds THEN accepted_at END, CASE WHEN builds THEN p_replica END, CASE WHEN builds THEN nextval('fences') END
+        revision, params::jsonb, exact_params::jsonb, by, sequence, rollback_of, accepted_at,
+        CASE WHEN builds THEN accepted_at END, CASE WHEN builds THEN p_replica END,
+        CASE WHEN builds THEN greatest(v_fence, nextval('fences')) END
     FROM (SELECT *, array_position(v_apps, app) AS won, clock_timestamp() AS accepted_at,
               v_may_start AND token IS NOT NULL AND id = ANY (v_holders) AS builds
           FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
-              unnest(p_revisions) AS revision, unnest(p_params) AS params, unnest(p_bys) AS by,
+              unnest(p_revisions) AS revision, unnest(p_params) AS params, unnest(p_exact_params) AS exact_params,
+              unnest(p_bys) AS by,
               unnest(p_sequences) AS sequence, unnest(p_rollbacks) AS rollback_of, unnest(p_tokens) AS token) r
           OFFSET 0) r
     WHERE won IS NOT NULL

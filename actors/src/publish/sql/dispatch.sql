@@ -20,7 +20,7 @@ END $$;
 
 CREATE FUNCTION grants_vX(p_ids uuid[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN QUERY SELECT json_build_object('deployment', d, 'seconds', extract(epoch FROM now() - d.started_at))
+    RETURN QUERY SELECT json_build_object('deployment', deployment_json_vX(d), 'seconds', extract(epoch FROM now() - d.started_at))
     FROM deployments d WHERE d.id = ANY (p_ids) ORDER BY d.created_at;
 END $$;
 
@@ -29,15 +29,21 @@ CREATE FUNCTION start_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_sec
 RETURNS SETOF json LANGUAGE plpgsql AS $$
 DECLARE
     v_ids uuid[];
+    v_fence bigint;
 BEGIN
     v_ids := ARRAY(
         SELECT d.id
         FROM (SELECT id, app FROM deployments WHERE status = 'queued' ORDER BY created_at) d,
-            LATERAL (SELECT FROM apps WHERE id = d.app AND holder = d.id AND frozen IS NULL FOR UPDATE SKIP LOCKED) a
+            LATERAL (SELECT holder FROM apps WHERE id = d.app AND holder = d.id AND frozen IS NULL FOR UPDATE SKIP LOCKED) a,
+            LATERAL (SELECT FROM deployments WHERE id = a.holder FOR NO KEY UPDATE SKIP LOCKED) free
         LIMIT p_most);
+    IF v_ids = '{}' THEN
+        RETURN;
+    END IF;
+    v_fence := advance_fences_vX();
     WITH started AS (
         UPDATE deployments
-        SET status = 'building', started_at = clock_timestamp(), replica = p_replica, fence = nextval('fences')
+        SET status = 'building', started_at = clock_timestamp(), replica = p_replica, fence = greatest(v_fence, nextval('fences'))
         WHERE id = ANY (v_ids) AND started_at IS NULL AND finished_at IS NULL
         RETURNING id
     ), leased AS (
@@ -52,9 +58,12 @@ END $$;
 CREATE FUNCTION adopt_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint)
 RETURNS SETOF json LANGUAGE plpgsql AS $$
 DECLARE
-    v_ids uuid[] := ARRAY(SELECT orphans_vX(p_replica) LIMIT p_most);
+    v_ids uuid[] := ARRAY(
+        SELECT o.id FROM orphans_vX(p_replica) o (id),
+            LATERAL (SELECT id FROM leases WHERE id = o.id FOR UPDATE SKIP LOCKED) l,
+            LATERAL (SELECT FROM deployments WHERE id = l.id FOR NO KEY UPDATE SKIP LOCKED) d
+        LIMIT p_most);
 BEGIN
-    v_ids := ARRAY(SELECT id FROM leases WHERE id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
     -- Look again, now that they are locked: a rival may have been first.
     v_ids := ARRAY(SELECT id FROM orphans_vX(p_replica) id WHERE id = ANY (v_ids));
     UPDATE leases SET token = p_token, replica = p_replica, kind = p_kind,

@@ -14,7 +14,7 @@ BEGIN
         v_holder := NULL; v_earlier := NULL; v_dead := NULL; v_taken := false; k := NULL;
         SELECT * INTO a FROM apps WHERE id = p_apps[n];
         IF a.holder IS NOT NULL THEN
-            SELECT row_to_json(d) INTO v_holder FROM deployments d WHERE id = a.holder;
+            SELECT deployment_json_vX(d) INTO v_holder FROM deployments d WHERE id = a.holder;
             SELECT token INTO v_dead FROM leases WHERE id = a.holder AND kind = 'build' AND expires_at <= now();
         END IF;
         v_slug := coalesce(p_slugs[n], a.slug, p_default_slugs[n]);
@@ -25,7 +25,7 @@ BEGIN
             SELECT * INTO k FROM idempotency_keys WHERE (app, by, key) = (p_apps[n], p_bys[n], p_keys[n]);
         END IF;
         IF coalesce(k.deployment, p_own[n]) IS NOT NULL THEN
-            SELECT row_to_json(d) INTO v_earlier FROM deployments d WHERE id = coalesce(k.deployment, p_own[n]);
+            SELECT deployment_json_vX(d) INTO v_earlier FROM deployments d WHERE id = coalesce(k.deployment, p_own[n]);
         END IF;
         RETURN NEXT json_build_object('slug', a.slug, 'sequence', a.sequence, 'frozen', a.frozen, 'holder', v_holder,
             'dead', v_dead, 'slug_taken', v_taken, 'fingerprint', k.fingerprint, 'earlier', v_earlier);

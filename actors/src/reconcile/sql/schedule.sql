@@ -14,15 +14,24 @@ CREATE FUNCTION due_at_vX(j jobs) RETURNS timestamptz IMMUTABLE LANGUAGE sql AS 
                 ELSE greatest(j.done_until, j.retry_at) END
 $$;
 
--- A new job starts at the present window. Other replicas' jobs are left alone.
-CREATE FUNCTION register_jobs_vX(p_names text[], p_every_ms bigint[], p_catch_up boolean[]) RETURNS void LANGUAGE sql AS $$
+-- A new job starts at the present window. Other replicas' jobs are left alone. False if a locked one was passed over.
+CREATE FUNCTION register_jobs_vX(p_names text[], p_every_ms bigint[], p_catch_up boolean[]) RETURNS json LANGUAGE sql AS $$
     INSERT INTO jobs (name, every_ms, catch_up, done_until)
     SELECT name, every_ms, catch_up, window_at_vX(now(), every_ms)
-    FROM unnest(p_names, p_every_ms, p_catch_up) r (name, every_ms, catch_up) ORDER BY name
-    ON CONFLICT (name) DO UPDATE SET every_ms = excluded.every_ms, catch_up = excluded.catch_up, seen_at = now(),
-        -- A shorter interval holds from its next window on. A meter has covered the long one, and waits.
-        done_until = CASE WHEN excluded.catch_up OR excluded.every_ms >= jobs.every_ms THEN jobs.done_until
-                          ELSE least(jobs.done_until, window_end_vX(now(), excluded.every_ms)) END
+    FROM unnest(p_names, p_every_ms, p_catch_up) r (name, every_ms, catch_up)
+    WHERE NOT EXISTS (SELECT FROM jobs WHERE name = r.name COLLATE "C") ORDER BY name
+    ON CONFLICT DO NOTHING;
+    WITH registered AS (
+        UPDATE jobs j SET every_ms = r.every_ms, catch_up = r.catch_up, seen_at = now(),
+            -- A shorter interval holds from its next window on. A meter has covered the long one, and waits.
+            done_until = CASE WHEN r.catch_up OR r.every_ms >= j.every_ms THEN j.done_until
+                              ELSE least(j.done_until, window_end_vX(now(), r.every_ms)) END
+        FROM unnest(p_names, p_every_ms, p_catch_up) r (name, every_ms, catch_up),
+            LATERAL (SELECT name FROM jobs WHERE name = r.name COLLATE "C" FOR UPDATE SKIP LOCKED) free
+        WHERE j.name = free.name
+        RETURNING 1
+    )
+    SELECT to_json(count(*) = cardinality(p_names)) FROM registered;
 $$;
 
 CREATE FUNCTION survey_jobs_vX(p_names text[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$

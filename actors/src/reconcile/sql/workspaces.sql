@@ -35,7 +35,7 @@ CREATE FUNCTION owners_vX(p_sandboxes text[]) RETURNS SETOF json LANGUAGE sql AS
     SELECT to_json(w) FROM workspaces w WHERE sandbox_id = ANY (p_sandboxes)
 $$;
 
--- Writes under the run's lease, and leaves alone any row written since p_began. Gives those it changed.
+-- Writes under the run's lease, and leaves alone any row that is locked or was written since p_began. Gives those it changed.
 CREATE FUNCTION mend_workspaces_vX(p_run uuid, p_token uuid, p_began timestamptz, p_ids text[], p_sandboxes text[], p_states text[])
 RETURNS SETOF json LANGUAGE plpgsql AS $$
 BEGIN
@@ -43,8 +43,9 @@ BEGIN
     IF FOUND THEN
         RETURN QUERY
         UPDATE workspaces w SET state = r.state, updated_at = clock_timestamp()
-        FROM (SELECT * FROM unnest(p_ids, p_sandboxes, p_states) r (id, sandbox_id, state) ORDER BY id COLLATE "C") r
-        WHERE w.id = r.id AND w.sandbox_id || '' = r.sandbox_id AND w.updated_at < p_began
+        FROM unnest(p_ids, p_sandboxes, p_states) r (id, sandbox_id, state),
+            LATERAL (SELECT id FROM workspaces WHERE id = r.id FOR UPDATE SKIP LOCKED) free
+        WHERE w.id = free.id AND w.sandbox_id || '' = r.sandbox_id AND w.updated_at < p_began
         RETURNING to_json(w.id);
     END IF;
 END $$;

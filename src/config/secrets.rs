@@ -1,0 +1,59 @@
+//! Which texts of the config are secret.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::percent_decode_str;
+
+use super::Config;
+
+impl Config {
+    /// Soloist's own secrets: commands do not inherit them.
+    pub(super) fn own_secrets(&self) -> Vec<String> {
+        let provider = self.reconcile.iter().map(|reconcile| &reconcile.api_key);
+        let keys = self.sinks.iter().flat_map(|sink| [&sink.secret, &sink.routing_key]).chain(provider);
+        let keys =
+            keys.chain(self.publish.iter().map(|publish| &publish.token)).chain(self.jobs.iter().map(|job| &job.token));
+        let urls = self.sinks.iter().map(|sink| &sink.url).chain([&self.database_url, &self.redis_url]);
+        let all = keys.chain(urls).flatten().chain(self.tokens.iter().map(|token| &token.secret));
+        let mut secrets: Vec<String> = all.map(|secret| secret.expose().to_owned()).collect();
+        let addresses =
+            self.publish.iter().map(|publish| &publish.url).chain(self.jobs.iter().map(|job| &job.url)).flatten();
+        let urls = secrets.iter().map(String::as_str).chain(addresses.map(|address| address.0.as_str()));
+        let mut passwords: Vec<String> =
+            urls.flat_map(|url| passwords(url).map(|password| concealed(password, url))).collect();
+        if let Some(url) =
+            self.database_url.as_ref().map(|url| url.expose()).filter(|url| self::passwords(url).next().is_none())
+        {
+            passwords.extend(std::env::var("PGPASSWORD").map(|password| concealed(password, url)));
+        }
+        secrets.extend(passwords);
+        secrets
+    }
+
+    /// All that is masked.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let given = self.publish.iter().map(|publish| &publish.secrets).chain(self.jobs.iter().map(|job| &job.secrets));
+        given.flat_map(BTreeMap::values).map(|secret| secret.0.clone()).chain(self.own_secrets()).collect()
+    }
+}
+
+/// A URL parser would refuse PostgreSQL's lists of hosts.
+fn passwords(url: &str) -> impl Iterator<Item = String> {
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let login = base.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+    let in_query = query.split('&').filter_map(|pair| pair.trim_prefix("ssl").strip_prefix("password="));
+    login
+        .map(|(_, password)| password)
+        .into_iter()
+        .chain(in_query)
+        .map(|raw| percent_decode_str(raw).decode_utf8_lossy().into())
+}
+
+/// A password that is also its URL's scheme, user, host or database, such as `postgres`, is an everyday word
+/// there. It is hidden only where it stands as a password.
+fn concealed(password: String, url: &str) -> String {
+    let rest = url.replacen(&format!(":{password}@"), "@", 1).replacen(&format!("password={password}"), "", 1);
+    let is_everyday = password.len() < 12
+        && (rest.split([':', '/', '@', '?']).any(|word| word == password) || rest.starts_with(&password));
+    if is_everyday { format!(":{password}@") } else { password }
+}

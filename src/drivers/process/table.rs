@@ -1,0 +1,89 @@
+//! The machine's living processes, as `/proc` shows them.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    os::unix::fs::{FileTypeExt, MetadataExt},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+pub(super) struct Process {
+    pub id: Pid,
+    pub name: String,
+    pub session: Pid,
+    /// It is running or reading the disk, not waiting for something.
+    pub is_busy: bool,
+    parent: Pid,
+}
+
+/// An error means that some process may have been missed.
+pub(super) fn all() -> io::Result<Vec<Process>> {
+    let mut processes = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        let Some(id) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        match fs::read(format!("/proc/{id}/stat")) {
+            Ok(stat) => processes.extend(Process::parse(Pid::from_raw(id), &String::from_utf8_lossy(&stat))),
+            Err(error) if super::is_shortage(&error) => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(processes)
+}
+
+/// Those below this process, in whatever session.
+pub(super) fn descendants() -> io::Result<Vec<Process>> {
+    let mut by_parent: HashMap<Pid, Vec<Process>> = HashMap::new();
+    for process in all()? {
+        by_parent.entry(process.parent).or_default().push(process);
+    }
+    let (mut found, mut parents) = (Vec::new(), vec![Pid::this()]);
+    while let Some(parent) = parents.pop() {
+        let children = by_parent.remove(&parent).unwrap_or_default();
+        parents.extend(children.iter().map(|child| child.id));
+        found.extend(children);
+    }
+    Ok(found)
+}
+
+impl Process {
+    /// None for one that has ended.
+    fn parse(id: Pid, stat: &str) -> Option<Self> {
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.split(' ').collect();
+        let pid = |at: usize| fields.get(at)?.parse().ok().map(Pid::from_raw);
+        // A process whose first thread has ended shows as a zombie while its other threads work on.
+        let has_ended = fields[0] == "Z" && *fields.get(17)? == "1";
+        let process =
+            Self { id, name: name.into(), parent: pid(1)?, session: pid(3)?, is_busy: matches!(fields[0], "R" | "D") };
+        (!has_ended).then_some(process)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = kill(self.id, signal);
+    }
+
+    /// The pipe that is its standard input.
+    pub fn input(&self) -> Option<u64> {
+        self.pipe(0)
+    }
+
+    /// The pipes that are its standard output and error.
+    pub fn outputs(&self) -> impl Iterator<Item = u64> {
+        [1, 2].into_iter().filter_map(|descriptor| self.pipe(descriptor))
+    }
+
+    fn pipe(&self, descriptor: u8) -> Option<u64> {
+        let file = fs::metadata(format!("/proc/{}/fd/{descriptor}", self.id)).ok()?;
+        file.file_type().is_fifo().then(|| file.ino())
+    }
+
+    /// `variable` is a whole NAME=value.
+    pub fn was_started_with(&self, variable: &str) -> bool {
+        let environment = fs::read(format!("/proc/{}/environ", self.id)).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|given| given == variable.as_bytes())
+    }
+}
