@@ -112,7 +112,10 @@ fn start_logging(format: LogFormat) -> Result<()> {
         Ok(text) if !text.trim().is_empty() => {
             text.parse().map_err(|error| anyhow!("SOLOIST_LOG: {error}. Write it as info or warn,soloist=debug."))?
         }
-        _ => Targets::new().with_default(LevelFilter::WARN).with_target("soloist", LevelFilter::INFO),
+        // rmcp reports each agent that leaves during a wait as an error.
+        _ => Targets::new()
+            .with_default(LevelFilter::WARN)
+            .with_targets([("soloist", LevelFilter::INFO), ("rmcp::service", LevelFilter::OFF)]),
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let layer = match format {

@@ -133,8 +133,8 @@ async fn a_rename_holds_both_names_until_it_ends() {
         assert!(!is_free(kept).await && is_free(freed).await);
     }
     assert_eq!(a.run("shop", "").await["slug"], "store", "an omitted slug keeps the present one");
-    let problem = a.publish("My_App", json!({})).await.refused(400, "invalid_request");
-    assert!(text(&problem["detail"]).contains("Give a slug"));
+    assert_eq!(a.ends(&a.run("My_App", "").await, "succeeded").await["slug"], "my-app");
+    a.publish("my.app", json!({})).await.refused(409, "slug_taken");
     a.ends(&a.publish("My_App", json!({ "slug": "mine" })).await.is(202), "succeeded").await;
     assert_eq!(a.run("My_App", "").await["slug"], "mine");
 }

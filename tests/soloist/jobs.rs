@@ -34,11 +34,7 @@ async fn a_short_job_runs_once_a_window_whatever_a_replicas_clock_says() {
     let (world, redis, far) = (World::new(), Redis::start().await, Far::start());
     let config = redis.setting() + &http_job("tick", "1s", &far) + "token = 'job-token'";
     let (_a, mut b) = (world.replica(&config).await, world.prepare(&config));
-    let library =
-        servers::run(std::process::Command::new("sh").args(["-c", "ls /usr/lib/*/faketime/libfaketimeMT.so.1"]));
-    b.environment = [("LD_PRELOAD", &*library), ("FAKETIME", "+3600.7"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]
-        .map(|(a, b)| (a.into(), b.into()))
-        .into();
+    b.shift_clock("+3600.7");
     b.start().await;
     let logged: Timestamp = b.log().split(' ').next().unwrap().parse().unwrap();
     assert!(logged.duration_since(Timestamp::now()).as_secs() > 3000, "B's clock is ahead");

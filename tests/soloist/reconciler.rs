@@ -215,3 +215,23 @@ async fn containers_that_are_paused_or_removed_are_mended() {
     assert_eq!(pass(&a).await["report"]["unowned_sandboxes"], json!([ids[3].1]));
     assert_eq!(states(&a).await.into_values().collect::<Vec<_>>(), ["running", "paused", "gone"]);
 }
+
+#[actix::test]
+async fn a_sandbox_that_the_provider_will_not_discuss_is_named_and_fails_no_pass() {
+    let mut answer = e2b(&[], &[]);
+    let far = Far::with(
+        move |call| if call.path.contains("odd") { Answer::new(400, "Invalid sandbox ID") } else { answer(call) },
+    );
+    let world = World::new();
+    let a = world.replica(&setting(&far)).await;
+    put(&a, "one", "odd_id", "running").await;
+    put(&a, "two", "vanished", "running").await;
+    let run = pass(&a).await;
+    assert_eq!((&run["status"], &run["report"]["unconfirmed"]), (&json!("succeeded"), &json!(1)));
+    assert!(text(&run["output"]).contains("sandbox odd_id of workspace one: HTTP 400"), "{run}");
+    assert_eq!(states(&a).await.into_values().collect::<Vec<_>>(), ["running", "gone"]);
+    for n in 0..4 {
+        put(&a, &n.to_string(), &format!("odd-{n}"), "running").await;
+    }
+    assert!(text(&pass(&a).await["error"]).contains("None of 5"));
+}

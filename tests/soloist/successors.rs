@@ -153,3 +153,18 @@ async fn a_freeze_refuses_publishes_and_holds_back_the_successor() {
     a.post("/v1/apps/shop/rollback", json!({})).await.refused(409, "app_frozen");
     a.delete("/v1/apps/shop").await.refused(409, "app_frozen");
 }
+
+#[actix::test]
+async fn a_rollback_is_replayed_although_its_target_has_been_pruned() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let first = a.ends(&a.run("shop", "").await, "succeeded").await;
+    let roll_back = async |body: Value| {
+        Reply::of(a.request(reqwest::Method::POST, "/v1/apps/shop/rollback").header("Idempotency-Key", "k").json(&body))
+            .await
+    };
+    let rollback = roll_back(json!({ "to": first["id"] })).await.is(202);
+    world.sql(&format!("DELETE FROM deployments WHERE id = '{}'", text(&first["id"]))).await;
+    assert_eq!(roll_back(json!({ "to": first["id"] })).await.is(202)["id"], rollback["id"]);
+    roll_back(json!({})).await.refused(422, "idempotency_mismatch");
+}

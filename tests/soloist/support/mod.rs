@@ -85,6 +85,10 @@ pub fn http_client() -> reqwest::Client {
     builder.no_proxy().timeout(Duration::from_secs(90)).build().unwrap()
 }
 
+pub fn is_running(process: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
 pub fn repository(path: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -33,6 +33,8 @@ pub enum Fault {
     Delay(&'static str, u64),
     /// Each connection carries at most about a megabyte a second.
     Slow,
+    /// Each request is answered with the fatal error with which Supavisor reports an outage.
+    PoolerError,
 }
 
 pub struct Proxy {
@@ -77,7 +79,7 @@ impl Proxy {
 async fn relay(near: TcpStream, target: SocketAddr, fault: watch::Sender<Fault>) -> std::io::Result<()> {
     let far = TcpStream::connect(target).await?;
     near.set_nodelay(true).and(far.set_nodelay(true))?;
-    let ((from_near, to_near), (from_far, to_far)) = (near.into_split(), far.into_split());
+    let ((mut from_near, mut to_near), (mut from_far, mut to_far)) = (near.into_split(), far.into_split());
     let (doomed, mut changes) = (AtomicBool::new(false), fault.subscribe());
     let pace =
         |bytes: &[u8]| Duration::from_micros(if *fault.borrow() == Fault::Slow { bytes.len() as u64 } else { 0 });
@@ -96,17 +98,22 @@ async fn relay(near: TcpStream, target: SocketAddr, fault: watch::Sender<Fault>)
         Some(Duration::from_secs(delay))
     };
     let reply = |bytes: &[u8]| (*fault.borrow() != Fault::DropReplies && !doomed.load(SeqCst)).then(|| pace(bytes));
+    let mut errors = fault.subscribe();
     tokio::select! {
         biased;
-        () = async { drop(changes.wait_for(|fault| *fault == Fault::Cut).await) } => Ok(()),
-        result = pump(from_near, to_far, fault.subscribe(), request) => result,
-        result = pump(from_far, to_near, fault.subscribe(), reply) => result,
+        () = async { drop(errors.wait_for(|fault| *fault == Fault::PoolerError).await) } => {}
+        () = async { drop(changes.wait_for(|fault| *fault == Fault::Cut).await) } => return Ok(()),
+        result = pump(&mut from_near, &mut to_far, fault.subscribe(), request) => return result,
+        result = pump(&mut from_far, &mut to_near, fault.subscribe(), reply) => return result,
     }
+    let fields = b"SFATAL\0VFATAL\0CXX000\0MDbHandler exited\0\0";
+    let _ = from_near.read(&mut [0; 32 * 1024]).await?;
+    to_near.write_all(&[&b"E"[..], &(fields.len() as u32 + 4).to_be_bytes(), fields].concat()).await
 }
 
 async fn pump(
-    mut from: OwnedReadHalf,
-    mut to: OwnedWriteHalf,
+    from: &mut OwnedReadHalf,
+    to: &mut OwnedWriteHalf,
     mut fault: watch::Receiver<Fault>,
     delay: impl Fn(&[u8]) -> Option<Duration>,
 ) -> std::io::Result<()> {

@@ -103,6 +103,25 @@ impl Replica {
         command
     }
 
+    /// From its next start on, by a number of seconds with its sign.
+    pub fn shift_clock(&mut self, seconds: &str) {
+        let library = super::servers::run(Command::new("sh").args(["-c", "ls /usr/lib/*/faketime/libfaketimeMT.so.1"]));
+        self.set(&[("LD_PRELOAD", &library), ("FAKETIME", seconds), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
+    }
+
+    /// Adds variables for its next start.
+    pub fn set(&mut self, variables: &[(&str, &str)]) {
+        self.environment.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.as_ref().unwrap().0.id()
+    }
+
+    pub async fn check(&self) -> Output {
+        Output::of(self.command("check")).await
+    }
+
     pub async fn start(&mut self) {
         let log = fs::File::options().create(true).append(true).open(self.config.with_extension("log")).unwrap();
         let mut process = Process::spawn(self.command("serve").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log));

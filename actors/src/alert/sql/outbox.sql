@@ -27,7 +27,7 @@ BEGIN
                 AND CASE WHEN o.resolves OR o.severity > 0
                     THEN (SELECT turn FROM outbox WHERE key = o.key AND sink = o.sink || '' AND turn < o.turn
                           ORDER BY turn LIMIT 1)
-                    ELSE (SELECT turn FROM outbox WHERE key = o.key AND sink = o.sink || '' AND turn < o.turn AND resolves
+                    ELSE (SELECT turn FROM outbox WHERE key::text || sink = o.key::text || o.sink AND turn < o.turn AND resolves
                           ORDER BY turn LIMIT 1) END IS NULL
             ORDER BY severity, due_at LIMIT p_most FOR UPDATE SKIP LOCKED))
         RETURNING alert, turn, attempts, reached, p_paces[resolves::int * 4 + severity + 1] AS pace
@@ -54,7 +54,7 @@ BEGIN
             LATERAL (SELECT CASE WHEN o.resolves OR o.severity > 0
                 THEN (SELECT ctid FROM outbox WHERE key = o.key AND sink = o.sink || '' AND turn < o.turn
                       ORDER BY turn LIMIT 1)
-                ELSE (SELECT ctid FROM outbox WHERE key = o.key AND sink = o.sink || '' AND turn < o.turn AND resolves
+                ELSE (SELECT ctid FROM outbox WHERE key::text || sink = o.key::text || o.sink AND turn < o.turn AND resolves
                       ORDER BY turn LIMIT 1) END AS place OFFSET 0) ahead,
             -- With this lock the delivery ahead ends only after this commit, so its trigger sees the deferral.
             LATERAL (SELECT o.place FROM outbox WHERE ctid = ahead.place FOR KEY SHARE SKIP LOCKED) blocked,

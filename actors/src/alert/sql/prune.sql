@@ -40,7 +40,7 @@ BEGIN
             SELECT place FROM old
             UNION ALL
             SELECT o.ctid FROM (SELECT DISTINCT key, sink FROM old) s, outbox o
-            WHERE o.key = s.key AND o.sink = s.sink AND o.due_at = 'infinity'))
+            WHERE o.key::text || o.sink = s.key::text || s.sink AND NOT isfinite(o.due_at)))
         RETURNING alert, sink, attempts, reached
     ), kept AS (
         INSERT INTO deliveries (alert, sink, attempts, partial, error)

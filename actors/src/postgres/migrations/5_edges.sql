@@ -25,8 +25,9 @@ ALTER TABLE outbox ADD COLUMN reached jsonb;
 ALTER TABLE deliveries ADD COLUMN partial boolean NOT NULL DEFAULT false;
 
 -- A delivery that waits behind another of its key can be deferred: it is due at infinity, out of every take's way.
-CREATE INDEX outbox_deferred ON outbox (key, sink, turn) WHERE due_at = 'infinity';
-CREATE INDEX outbox_resolves ON outbox (key, sink, turn) WHERE resolves;
+-- Key and sink stand as one text, which no other index has, so that no plan can take another and walk the queue.
+CREATE INDEX outbox_deferred ON outbox ((key::text || sink), turn) WHERE NOT isfinite(due_at);
+CREATE INDEX outbox_resolves ON outbox ((key::text || sink), turn) WHERE resolves;
 
 -- Makes deferred deliveries due when one before them has ended: the first of the key, and each P0 that waited
 -- only for an ended resolve. It is a trigger so that it holds whichever version ends the delivery.
@@ -34,16 +35,17 @@ CREATE FUNCTION resume_deliveries() RETURNS trigger LANGUAGE plpgsql SET search_
 DECLARE
     e record;
 BEGIN
-    IF (SELECT key FROM outbox WHERE due_at = 'infinity' ORDER BY key, sink, turn LIMIT 1) IS NULL THEN
+    IF (SELECT turn FROM outbox WHERE NOT isfinite(due_at) ORDER BY key::text || sink LIMIT 1) IS NULL THEN
         RETURN NULL;
     END IF;
-    FOR e IN SELECT key, sink, bool_or(resolves) AS resolved FROM ended GROUP BY key, sink LOOP
-        UPDATE outbox SET due_at = now() WHERE (key, sink, turn) = (e.key, e.sink, (
-            SELECT min(turn) FROM outbox WHERE key = e.key AND sink = e.sink AND due_at = 'infinity'));
+    FOR e IN SELECT key::text || sink AS queue, bool_or(resolves) AS resolved FROM ended GROUP BY 1 LOOP
+        UPDATE outbox SET due_at = now() WHERE ctid = (
+            SELECT ctid FROM outbox WHERE key::text || sink = e.queue AND NOT isfinite(due_at) ORDER BY turn LIMIT 1);
         IF e.resolved THEN
             UPDATE outbox SET due_at = now()
-            WHERE key = e.key AND sink = e.sink AND due_at = 'infinity' AND severity + 0 = 0 AND turn < coalesce(
-                (SELECT min(turn) FROM outbox WHERE key = e.key AND sink = e.sink AND resolves), 9223372036854775807);
+            WHERE key::text || sink = e.queue AND NOT isfinite(due_at) AND severity + 0 = 0 AND turn < coalesce(
+                (SELECT turn FROM outbox WHERE key::text || sink = e.queue AND resolves ORDER BY turn LIMIT 1),
+                9223372036854775807);
         END IF;
     END LOOP;
     RETURN NULL;
