@@ -56,6 +56,57 @@ async fn a_poolers_fatal_error_is_an_outage_and_nothing_is_dropped() {
     until("the alert is on record", async || a.alerts("x").await.len() == 1).await;
 }
 
+/// Makes a role for this test alone, named as its namespace, and gives its URL.
+async fn own_role(world: &World, attributes: &str) -> String {
+    let role = &world.namespace;
+    world.sql(&format!("CREATE ROLE {role} LOGIN {attributes}; CREATE SCHEMA {role} AUTHORIZATION {role}")).await;
+    world.database_url.replace("soloist@", &format!("{role}@"))
+}
+
+#[actix::test]
+async fn a_refused_login_a_revoked_grant_and_a_missing_schema_are_outages_and_nothing_is_dropped() {
+    let (world, sink) = (World::new(), Far::start());
+    let url = own_role(&world, "").await;
+    let mut a = world.replica(&format!("database_url = '{url}'\n{COMMAND}{}", sink.sink("ops"))).await;
+    let spells = [
+        (
+            "ALTER ROLE @ NOLOGIN; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '@'",
+            "ALTER ROLE @ LOGIN",
+        ),
+        ("REVOKE ALL ON SCHEMA @ FROM @", "GRANT ALL ON SCHEMA @ TO @"),
+        ("ALTER SCHEMA @ RENAME TO @_away", "ALTER SCHEMA @_away RENAME TO @"),
+        (
+            "ALTER TABLE migrations RENAME TO m; ALTER TABLE leases RENAME TO l; ALTER TABLE incidents RENAME TO i",
+            "ALTER TABLE m RENAME TO migrations; ALTER TABLE l RENAME TO leases; ALTER TABLE i RENAME TO incidents",
+        ),
+    ];
+    // One statement at a time, so that no lock is held while another is waited for.
+    let run = async |statements: &str| {
+        for statement in statements.split("; ") {
+            world.sql(&statement.replace('@', &world.namespace)).await;
+        }
+    };
+    for (round, (begin, end)) in spells.into_iter().enumerate() {
+        let name = format!("x{round}");
+        let deployment = a.run(&name, &format!("gate; echo kept; touch {name}")).await;
+        world.started(&deployment).await;
+        run(begin).await;
+        until("it is an outage", async || a.get("/readyz").await.status == 503).await;
+        a.raise(&name, "").await.is(202);
+        world.open(&deployment);
+        until("it has printed", async || world.path(&name).exists()).await;
+        pause(1500).await;
+        run(end).await;
+        a.ready().await;
+        a.ends(&deployment, "succeeded").await;
+        assert_eq!(a.read(&deployment, "/log").await.text, "kept\n", "{begin}");
+        until("the alert is on record", async || a.alerts(&name).await.len() == 1).await;
+    }
+    a.stop().await;
+    run("REVOKE ALL ON SCHEMA @ FROM @").await;
+    assert!(replica::Output::of(a.command("serve")).await.exits(1).err.contains("PostgreSQL refused"));
+}
+
 #[actix::test]
 async fn at_max_connections_a_write_that_times_out_costs_no_build_its_lease() {
     let postgres = Postgres::start_with("max_connections = 12\nsuperuser_reserved_connections = 0", &[]);

@@ -15,6 +15,8 @@ pub(super) enum Failure {
     Conflict,
     /// The statement itself is at fault, so a retry will not mend it.
     Refused,
+    /// A grant, the schema, a table or its key is missing, as in the middle of a restore. The same call can work later.
+    Missing,
     /// This version's functions were dropped.
     NoFunction,
     /// Writes that need disk space fail, while others may go on.
@@ -37,13 +39,15 @@ pub(super) fn classify(error: &Error) -> Failure {
         "55P03" => Failure::Locked,
         "23505" | "40001" | "40P01" => Failure::Conflict,
         "42883" => Failure::NoFunction,
+        // A routine that declares a row of a missing table gets 42704, for the table's type.
+        "42501" | "3F000" | "42P01" | "42704" | "42P10" => Failure::Missing,
         "53100" | "58030" => Failure::NoSpace,
         "XX001" | "XX002" => Failure::Refused,
         code => match code.get(..2).unwrap_or_default() {
             "25" => Failure::ReadOnly,
             "53" => Failure::Exhausted,
             // A refusal drops log lines, so only the classes that blame the statement count as one.
-            "0A" | "21" | "22" | "23" | "2F" | "3F" | "42" | "54" | "P0" => Failure::Refused,
+            "0A" | "21" | "22" | "23" | "2F" | "42" | "54" | "P0" => Failure::Refused,
             _ => Failure::Broken,
         },
     }

@@ -73,6 +73,9 @@ pub(crate) enum IfLocked {
 pub(crate) struct Db {
     server: Arc<Server>,
     reserved: bool,
+    /// Only then does a failed login or a missing grant mean wrong settings. Later it is an outage, as while a
+    /// password is rotated, and callers must keep what they could not store.
+    sets_up: bool,
     if_locked: IfLocked,
     limit: Duration,
 }
@@ -103,7 +106,13 @@ impl Db {
             clock: Clock::default(),
             target,
         };
-        Ok(Self { server: Arc::new(server), reserved: false, if_locked: IfLocked::Wait, limit: CALL_LIMIT })
+        Ok(Self {
+            server: Arc::new(server),
+            reserved: false,
+            sets_up: false,
+            if_locked: IfLocked::Wait,
+            limit: CALL_LIMIT,
+        })
     }
 
     /// The heartbeat's own connection.
@@ -114,6 +123,10 @@ impl Db {
     /// For bulk work.
     pub fn patient(&self) -> Self {
         Self { limit: SLOW_CALL_LIMIT, ..self.clone() }
+    }
+
+    fn for_setup(&self) -> Self {
+        Self { sets_up: true, ..self.patient() }
     }
 
     pub fn if_locked(&self, if_locked: IfLocked) -> Self {
@@ -142,7 +155,7 @@ impl Db {
         let _turn = self.server.installing.lock().await;
         if !self.server.installed.load(SeqCst) {
             let script = self.server.schema.script();
-            self.patient().on_connection(async |client| client.batch_execute(&script).await).await?;
+            self.for_setup().on_connection(async |client| client.batch_execute(&script).await).await?;
             self.server.installed.store(true, SeqCst);
         }
         Ok(())
@@ -154,7 +167,7 @@ impl Db {
         let read =
             async |client: &Client| client.query_typed_one(include_str!("inspect.sql"), &[namespace.typed()]).await;
         let row = self
-            .patient()
+            .for_setup()
             .on_connection(read)
             .await
             .map_err(|error| format!("{error}. Check database_url, and that PostgreSQL is running."))?;
@@ -300,7 +313,7 @@ impl Db {
             Ok(Err(PoolError::Backend(error))) => {
                 let cause = causes(&error);
                 availability.failed(&cause);
-                Err(if failure::refuses_login(&error) {
+                Err(if self.sets_up && failure::refuses_login(&error) {
                     StoreError::Refused(cause)
                 } else {
                     StoreError::NotSent(cause)
@@ -321,6 +334,13 @@ impl Db {
             Failure::Locked => return StoreError::Locked,
             Failure::Conflict => return StoreError::Contended,
             Failure::Refused => return StoreError::Refused(cause),
+            // Nothing is installed, since new tables would be in the way of those that a restore brings.
+            Failure::Missing => {
+                availability.failed(&cause);
+                if self.sets_up {
+                    return StoreError::Refused(cause);
+                }
+            }
             Failure::NoFunction => {
                 tracing::warn!(cause, "installing the functions again");
                 self.server.installed.store(false, SeqCst);
