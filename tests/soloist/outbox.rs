@@ -166,3 +166,22 @@ async fn a_permanent_failure_is_visible_is_told_elsewhere_and_blocks_nothing() {
     until("nothing is left", async || world.count("outbox").await == 0).await;
     assert_eq!(a.alerts("delivery_failed").await.len(), 2);
 }
+
+#[actix::test]
+async fn pruning_resumes_a_deferred_delivery_that_waits_for_nothing() {
+    use soloist_actors::{Coordinator, Prune, Settings};
+    let world = World::new();
+    let settings = Settings { namespace: world.namespace.clone(), ..Settings::new(&world.database_url) };
+    let soloist = Coordinator::builder(settings).start().await.unwrap();
+    // A P0 waits only for a resolve, and the others for anything.
+    let rows = "VALUES (1, 2, false), (2, 0, false), (3, 2, true), (4, 0, false), (5, 2, false)";
+    world
+        .sql(&format!(
+            "INSERT INTO outbox (key, alert, due_at, severity, resolves, sink)
+             SELECT md5('key')::uuid, gen_random_uuid(), 'infinity', severity, resolves, 'elsewhere'
+             FROM ({rows}) r (n, severity, resolves) ORDER BY n"
+        ))
+        .await;
+    soloist.send(Prune).await.unwrap();
+    assert_eq!(world.sql("SELECT isfinite(due_at) FROM outbox ORDER BY turn").await, ["t", "t", "f", "f", "f"]);
+}

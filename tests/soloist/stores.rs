@@ -57,12 +57,12 @@ async fn lost_connections_a_read_only_spell_and_a_restart_cost_few_log_lines() {
     assert!(a.log().lines().count() < 12 && b.log().lines().count() < 12, "{}{}", a.log(), b.log());
 }
 
-#[actix::test]
-async fn everything_works_behind_pgbouncer_in_transaction_mode() {
-    let (world, sink, folder, address) = (World::new(), Far::start(), tempfile::tempdir().unwrap(), own_address());
+/// PgBouncer in transaction mode, which logs in as `user`.
+async fn pgbouncer(world: &World, user: &str) -> (std::net::SocketAddr, impl Sized + use<>) {
+    let (folder, address) = (tempfile::tempdir().unwrap(), own_address());
     let target = url::Url::parse(&world.database_url).unwrap();
     let settings = format!(
-        "[databases]\npostgres = host={} port={} user=soloist\n[pgbouncer]\nlisten_addr = {}\nlisten_port = {}\nauth_type = any\n\
+        "[databases]\npostgres = host={} port={} user={user}\n[pgbouncer]\nlisten_addr = {}\nlisten_port = {}\nauth_type = any\n\
          pool_mode = transaction\ndefault_pool_size = 3\nunix_socket_dir =\n",
         target.host_str().unwrap(),
         target.port().unwrap(),
@@ -70,8 +70,43 @@ async fn everything_works_behind_pgbouncer_in_transaction_mode() {
         address.port()
     );
     fs::write(folder.path().join("bouncer.ini"), settings).unwrap();
-    let _bouncer =
+    let bouncer =
         Process::listening(unprivileged("/usr/sbin/pgbouncer", folder.path()).arg("bouncer.ini"), address).await;
+    (address, (bouncer, folder))
+}
+
+#[actix::test]
+async fn calls_run_at_read_committed_whatever_the_default_is_also_behind_pgbouncer() {
+    for (level, pooled) in [("repeatable read", false), ("serializable", true)] {
+        let (world, sink) = (World::new(), Far::start());
+        let role = &world.namespace;
+        world
+            .sql(&format!(
+                "CREATE ROLE {role} LOGIN SUPERUSER; ALTER ROLE {role} SET default_transaction_isolation = '{level}'"
+            ))
+            .await;
+        let (address, _bouncer) = pgbouncer(&world, role).await;
+        let direct = world.database_url.replace("soloist@", &format!("{role}@"));
+        let url = if pooled { format!("postgres://{role}@{address}/postgres") } else { direct };
+        let [a, b] = world.replicas(&format!("database_url = '{url}'\n{COMMAND}{}", sink.sink("ops"))).await;
+        a.check().await.exits(0);
+        world.sql("ALTER TABLE alerts ADD level text DEFAULT current_setting('transaction_isolation')").await;
+        let subjects: Vec<_> = (0..20).map(|n| n.to_string()).collect();
+        futures_util::future::join_all(subjects.iter().flat_map(|n| [a.raise("x", n), b.raise("x", n)])).await;
+        sink.takes("x", 20).await;
+        assert_eq!(world.sql("SELECT DISTINCT level FROM alerts").await, ["read committed"]);
+        // A call that fails leaves its connection fit for the next.
+        a.ends(&a.publish("shop", json!({ "slug": "one" })).await.is(202), "succeeded").await;
+        a.publish("blog", json!({ "slug": "one" })).await.refused(409, "slug_taken");
+        a.ends(&a.run("blog", "").await, "succeeded").await;
+        assert!([a, b].iter().all(|replica| !replica.log().contains("WARN") && !replica.log().contains("ERROR")));
+    }
+}
+
+#[actix::test]
+async fn everything_works_behind_pgbouncer_in_transaction_mode() {
+    let (world, sink) = (World::new(), Far::start());
+    let (address, _bouncer) = pgbouncer(&world, "soloist").await;
     let job = "[[jobs]]\nname = 'tick'\nevery = '1s'\ncommand = ['true']\n";
     let replicas = world
         .replicas::<3>(&format!(

@@ -66,6 +66,11 @@ pub(super) fn refuses_login(error: &Error) -> bool {
         || cause.contains("password missing")
 }
 
+/// The transaction has begun at another isolation level than the one asked for.
+pub(super) fn is_at_other_isolation(error: &Error) -> bool {
+    error.code() == Some(&SqlState::ACTIVE_SQL_TRANSACTION)
+}
+
 pub(super) fn is_at_max_connections(error: &Error) -> bool {
     error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)
 }

@@ -24,13 +24,16 @@ use std::{
 };
 
 use deadpool_postgres::PoolError;
-use futures_util::future::poll_fn;
+use futures_util::future::{join3, poll_fn};
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Mutex, Semaphore},
     time::{Instant, sleep, timeout, timeout_at},
 };
-use tokio_postgres::{AsyncMessage, Client, Row, types::Json};
+use tokio_postgres::{
+    AsyncMessage, Client, Row,
+    types::{Json, ToSql, Type},
+};
 
 pub(crate) use self::{clock::Clock, param::Param, schema::routines};
 use self::{
@@ -85,6 +88,8 @@ struct Server {
     schema: Schema,
     installed: AtomicBool,
     installing: Mutex<()>,
+    /// Whether a session has had another default than read committed.
+    must_set_isolation: AtomicBool,
     pool: Pool,
     reserved: Pool,
     lock_waiters: Semaphore,
@@ -99,6 +104,7 @@ impl Db {
             schema: Schema::new(&settings.namespace, routines),
             installed: AtomicBool::new(false),
             installing: Mutex::new(()),
+            must_set_isolation: AtomicBool::new(false),
             pool: Pool::new(target.clone(), threads.actors.runtime.clone(), POOL_SIZE),
             reserved: Pool::new(target.clone(), threads.heartbeat.runtime.clone(), 1),
             lock_waiters: Semaphore::new(LOCK_WAITERS),
@@ -222,13 +228,44 @@ impl Db {
             let _ = write!(sql, "{}${number}", if number > 1 { "," } else { "" });
         }
         // A condition that names no column is checked before the routine runs, in the same transaction.
-        let _ = write!(sql, ") WHERE (SELECT pg_catalog.set_config('lock_timeout', '{lock_wait}', true) IS NOT NULL)");
+        // It is too late there to change the isolation level, so asking for one fails unless it is in force.
+        let _ = write!(
+            sql,
+            ") WHERE (SELECT pg_catalog.set_config('lock_timeout', '{lock_wait}', true) \
+             || pg_catalog.set_config('transaction_isolation', 'read committed', true) IS NOT NULL)"
+        );
         let params: Vec<_> = params.iter().map(|param| param.typed()).collect();
-        let result = self.on_connection(async |client| client.query_typed(&sql, &params).await).await;
+        let result = self.on_connection(async |client| self.read_committed(client, &sql, &params).await).await;
         if let Err(StoreError::Refused(error)) = &result {
             tracing::error!(routine, error, "the database refused a call");
         }
         result
+    }
+
+    /// Routines rely on seeing what was committed while they waited for a lock, whatever the server's default is.
+    /// A pooler may refuse a start-up option and does not keep a `SET`, so the level is set for each transaction.
+    async fn read_committed(
+        &self,
+        client: &Client,
+        sql: &str,
+        params: &[(&(dyn ToSql + Sync), Type)],
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        if !self.server.must_set_isolation.load(SeqCst) {
+            match client.query_typed(sql, params).await {
+                Err(error) if failure::is_at_other_isolation(&error) => {
+                    self.server.must_set_isolation.store(true, SeqCst)
+                }
+                result => return result,
+            }
+        }
+        // All three are sent at the first poll, in this order. So it is still one round trip, and a call that is
+        // dropped leaves no transaction open. After an error, COMMIT rolls back.
+        let begin = client.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED");
+        let all = join3(begin, client.query_typed(sql, params), client.batch_execute("COMMIT"));
+        match Box::pin(all).await {
+            (_, Ok(rows), committed) => committed.map(|()| rows),
+            (begun, Err(error), _) => begun.and(Err(error)),
+        }
     }
 
     /// Calls a routine that gives one JSON value a row. Nulls are left out.

@@ -29,10 +29,28 @@ BEGIN
 END $$;
 
 -- Replicas give up on their own sinks after 24 hours. This ends what is left for a sink that none has.
+-- It also resumes deferred deliveries that wait for nothing, which would mute their key for good. The trigger
+-- resume_deliveries misses them if the delivery ahead is ended at repeatable read, as by an older version or by hand.
 CREATE FUNCTION prune_outbox_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     v_alerts uuid[];
+    v_resumed bigint;
 BEGIN
+    -- Free to go are a queue's first, and each P0 before its first resolve. Both are looked up once for each queue.
+    UPDATE outbox SET due_at = now() WHERE ctid = ANY (ARRAY(
+        SELECT free.place
+        FROM (SELECT key::text || sink AS queue,
+                  (SELECT turn FROM outbox WHERE key = d.key AND sink = d.sink || '' ORDER BY turn LIMIT 1) AS first,
+                  (SELECT turn FROM outbox WHERE key::text || sink = d.key::text || d.sink AND resolves
+                   ORDER BY turn LIMIT 1) AS first_resolve
+              FROM (SELECT DISTINCT key, sink FROM outbox WHERE NOT isfinite(due_at)) d OFFSET 0) q,
+            LATERAL (SELECT ctid AS place FROM outbox
+                WHERE key::text || sink = q.queue AND NOT isfinite(due_at)
+                    AND turn <= coalesce(q.first_resolve, 9223372036854775807)
+                    AND (turn + 0 = q.first OR (severity + 0 = 0 AND NOT resolves))
+                FOR UPDATE SKIP LOCKED) free
+        LIMIT 2000));
+    GET DIAGNOSTICS v_resumed = ROW_COUNT;
     WITH old AS (
         SELECT ctid AS place, key, sink FROM outbox WHERE due_at < now() - interval '7 days' LIMIT 2000 FOR UPDATE SKIP LOCKED
     ), stale AS (
@@ -48,5 +66,5 @@ BEGIN
     )
     SELECT ARRAY(SELECT alert FROM stale) INTO v_alerts;
     PERFORM release_windows_vX(v_alerts);
-    RETURN CASE WHEN v_alerts <> '{}' THEN p_after END;
+    RETURN CASE WHEN v_alerts <> '{}' OR v_resumed = 2000 THEN p_after END;
 END $$;
