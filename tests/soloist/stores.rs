@@ -250,3 +250,19 @@ async fn a_dump_restores_whole_also_where_lz4_is_unknown() {
     a.start().await;
     assert_eq!(a.alerts("x").await[0]["message"], message);
 }
+
+#[actix::test]
+async fn a_question_mark_in_the_password_and_no_connect_timeout_are_taken_as_in_psql() {
+    let mut world = World::new();
+    let rules = world.path("rules");
+    fs::write(&rules, "host all guest all scram-sha-256\nhost all all all trust").unwrap();
+    let postgres = Postgres::start_with("hba_file = 'rules'", &[rules]);
+    world.database_url = postgres.url();
+    world.sql("CREATE ROLE guest LOGIN SUPERUSER PASSWORD 'ab?SeCrEtTail'").await;
+    for seconds in [-1, 0] {
+        let url = world.database_url.replace("soloist@", "guest:ab?SeCrEtTail@");
+        let config = format!("database_url = '{url}?sslmode=disable&connect_timeout={seconds}'");
+        let output = world.prepare(&config).check().await.exits(0);
+        assert!(!format!("{output:?}").contains("SeCrEtTail"), "{output:?}");
+    }
+}

@@ -147,8 +147,8 @@ fn choose(what: &str, value: String, choices: &[&str]) -> Result<String> {
 fn pairs(url: &str) -> Result<Vec<(String, String)>> {
     let not_a_url = || Error::invalid(format!("database_url is not a PostgreSQL URL. {FORM}"));
     let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://")).ok_or_else(not_a_url)?;
+    let (login, rest) = split_login(rest);
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let (servers, dbname) = rest.split_once('/').unwrap_or((rest, ""));
     let (hosts, ports): (Vec<&str>, Vec<&str>) = servers
@@ -166,6 +166,16 @@ fn pairs(url: &str) -> Result<Vec<(String, String)>> {
         .chain(query)
         .map(|pair| pair.and_then(|(key, value)| Ok((decode(key)?, decode(value)?))))
         .collect()
+}
+
+/// As in libpq, an `@` before any `/` ends the login, which can thus hold a `?`. A bare `@` or `/` in a password is
+/// taken too, though libpq would misread it: the rest of the password would be shown in an error as a host.
+fn split_login(url: &str) -> (&str, &str) {
+    let end = match url.find(['@', '/']).filter(|at| url[*at..].starts_with('@')) {
+        Some(at) => url[at..].find(['/', '?']).map(|length| at + length),
+        None => url.find('?'),
+    };
+    url[..end.unwrap_or(url.len())].rfind('@').map_or(("", url), |at| (&url[..at], &url[at + 1..]))
 }
 
 /// A line of the password file. A backslash makes the next character plain.
@@ -198,6 +208,20 @@ mod tests {
             ["user", "password", "host", "port", "dbname", "sslmode"].map(|key| options.get(key).unwrap()),
             ["me", "p@ss", "one,::1,/tmp", "5,,7", "db", "require"]
         );
+    }
+
+    #[test]
+    fn the_login_is_split_off_before_the_query() {
+        for password in ["ab?cd", "a?b=c&d", "a?b@c", "a@b", "a/b"] {
+            for rest in ["/db?application_name=a@b", "?dbname=db&application_name=a@b"] {
+                let options = parse(&format!("postgres://me:{password}@one{rest}"), &[]).unwrap();
+                assert_eq!(
+                    ["user", "password", "host", "dbname", "application_name"].map(|key| options.get(key).unwrap()),
+                    ["me", password, "one", "db", "a@b"]
+                );
+            }
+        }
+        assert_eq!(parse("postgres://one/db?user=a@b", &[]).unwrap().get("user"), Some("a@b"));
     }
 
     #[test]

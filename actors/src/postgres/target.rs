@@ -153,8 +153,9 @@ fn hosts(options: &Options) -> Result<Vec<Host>> {
 }
 
 fn config(options: &Options) -> Result<Config> {
-    // For libpq, 0 means the default.
-    let positive = |key: &str| Ok::<_, Error>(options.number::<u32>(key)?.filter(|number| *number > 0));
+    // For libpq, 0 or less means the default.
+    let positive =
+        |key: &str| Ok::<_, Error>(options.number::<i32>(key)?.filter(|number| *number > 0).map(i32::unsigned_abs));
     let seconds =
         |key: &str, default: u32| positive(key).map(|given| Duration::from_secs(given.unwrap_or(default).into()));
     let mut config = Config::new();
@@ -163,7 +164,6 @@ fn config(options: &Options) -> Result<Config> {
             options.get("application_name").or(options.get("fallback_application_name")).unwrap_or("soloist"),
         )
         .target_session_attrs(TargetSessionAttrs::ReadWrite)
-        .connect_timeout(seconds("connect_timeout", 2)?)
         .keepalives(options.get("keepalives") != Some("0"))
         .keepalives_idle(seconds("keepalives_idle", 15)?)
         .keepalives_interval(seconds("keepalives_interval", 5)?)
@@ -173,6 +173,10 @@ fn config(options: &Options) -> Result<Config> {
             Some("require") => ChannelBinding::Require,
             _ => ChannelBinding::Prefer,
         });
+    // Here 0 or less means no limit. That of the call still holds.
+    if options.number::<i32>("connect_timeout")?.is_none_or(|given| given > 0) {
+        config.connect_timeout(seconds("connect_timeout", 2)?);
+    }
     if let Some(count) = positive("keepalives_count")?.or(positive("keepalives_retries")?) {
         config.keepalives_retries(count);
     }
