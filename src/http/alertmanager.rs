@@ -31,6 +31,9 @@ const AT_ONCE: usize = 64;
 
 /// Bounds the bytes of body that are parsed at once, since parsed labels take many times their size.
 static PARSED: Semaphore = Semaphore::const_new(2 * BODY_LIMIT);
+/// The same for small bodies. Room is given in turn and held until the last alert is applied, so in one queue a
+/// single urgent alert would wait for whole floods.
+static PARSED_SMALL: Semaphore = Semaphore::const_new(BODY_LIMIT);
 
 pub fn routes(config: &mut impl Routes) {
     config.service(post_alerts);
@@ -64,7 +67,8 @@ async fn post_alerts(
     let take = async {
         caller?.needs(Need::Alert)?;
         let (bytes, _permit) = body::read(&request, payload, BODY_LIMIT).await?;
-        let _room = PARSED.acquire_many(bytes.len() as u32).await;
+        let budget = if bytes.len() <= body::LIMIT { &PARSED_SMALL } else { &PARSED };
+        let _room = budget.acquire_many(bytes.len() as u32).await;
         let unread = |_| Error::new(Code::Internal, "The body could not be read. Send it again.");
         let sets = block(move || label_sets(body::trim(&bytes))).await.map_err(unread)??;
         let apply = |(at, alert): Entry| {

@@ -13,7 +13,7 @@ use tokio::{
 
 use super::Problem;
 
-const LIMIT: usize = 256 * 1024;
+pub const LIMIT: usize = 256 * 1024;
 const READ_LIMIT: Duration = Duration::from_secs(30);
 const STALLED_AFTER: Duration = Duration::from_millis(500);
 

@@ -195,3 +195,30 @@ async fn the_metrics_and_the_example_rules_pass_promtool() {
         assert!(metrics.contains(name), "{name}");
     }
 }
+
+#[actix::test]
+async fn a_small_post_does_not_wait_behind_large_ones() {
+    let world = World::new();
+    let a = world.replica("").await;
+    // One label set's entries go in turn, so with this no large post ends before the client's time limit.
+    let slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.05); RETURN NEW; END $$";
+    world
+        .sql(&format!("{slow}; CREATE TRIGGER slow BEFORE INSERT ON alerts FOR EACH ROW EXECUTE FUNCTION slow()"))
+        .await;
+    let alert = |name: &str| json!({ "labels": { "alertname": name, "severity": "P0" } });
+    let large = ["A", "B", "C"].map(|name| {
+        let body = json!(vec![alert(name); 3000]).to_string() + &" ".repeat(6 << 20);
+        Box::pin(Reply::of(a.request(reqwest::Method::POST, "/api/v2/alerts").body(body)))
+    });
+    let small = async {
+        until("two are at work", async || world.count("incidents").await == 2).await;
+        // For the third to join the queue.
+        pause(1000).await;
+        a.post("/api/v2/alerts", json!([alert("Small")])).await.is(200);
+    };
+    tokio::select! {
+        (reply, ..) = futures_util::future::select_all(large) => panic!("a large post ended first: {reply:?}"),
+        () = small => {}
+    }
+    assert_eq!(world.count("incidents").await, 3, "the third large post still waits");
+}
