@@ -206,3 +206,15 @@ async fn a_start_right_after_a_kill_during_the_first_initdb_succeeds() {
         a.stop().await;
     }
 }
+
+#[actix::test]
+async fn a_primary_that_is_full_is_no_outage_although_the_next_host_is_down() {
+    let world = World::new();
+    let url = own_role(&world, "CONNECTION LIMIT 4").await;
+    let (server, database) = url.rsplit_once('/').unwrap();
+    let a = world.replica(&format!("database_url = '{server},{}/{database}'", own_address())).await;
+    for _ in 0..5 {
+        futures_util::future::join_all((0..30).map(|_| a.list("/v1/apps"))).await;
+    }
+    assert!(!a.log().contains("store is unavailable"), "{}", a.log());
+}

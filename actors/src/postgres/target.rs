@@ -12,7 +12,7 @@ use tokio_postgres::{
 };
 
 use super::{
-    failure::refuses_login,
+    failure::{is_at_max_connections, refuses_login},
     options::{FORM, Options},
     tls::Tls,
 };
@@ -54,7 +54,7 @@ impl Target {
         LOGIN_LIMIT * self.hosts.len() as u32
     }
 
-    /// The last address has no time limit: the caller sets one.
+    /// The last address has no time limit, unless another was full: the caller sets one.
     pub async fn connect(&self) -> Connected {
         let mut hosts = join_all(self.hosts.iter().map(Host::resolve)).await.concat();
         if self.options.get("load_balance_hosts") == Some("random") {
@@ -66,14 +66,19 @@ impl Target {
             hosts.sort_by_key(|host| failed.iter().position(|failed| failed == host));
         }
         let (last, others) = hosts.split_last().expect("there is at least one host");
+        // A host that is full may be the primary. Its error comes before any other, since it tells the pool to make do
+        // with the connections that it has, where another would begin an outage.
+        let mut full = None;
         for host in others {
             match timeout(LOGIN_LIMIT, self.log_in(host)).await {
-                Ok(Err(error)) if !refuses_login(&error) => {}
-                Ok(result) => return result,
-                Err(_) => {}
+                Ok(Err(error)) if is_at_max_connections(&error) => full = Some(error),
+                Ok(Err(error)) if refuses_login(&error) => return Err(full.unwrap_or(error)),
+                Ok(Ok(connected)) => return Ok(connected),
+                Ok(Err(_)) | Err(_) => {}
             }
         }
-        self.log_in(last).await
+        let Some(full) = full else { return self.log_in(last).await };
+        timeout(LOGIN_LIMIT, self.log_in(last)).await.ok().and_then(Result::ok).ok_or(full)
     }
 
     async fn log_in(&self, host: &Host) -> Connected {
