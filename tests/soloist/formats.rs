@@ -124,3 +124,26 @@ async fn fences_keep_rising_after_a_restore_and_are_exact_in_javascript() {
     }
     assert!(fences.is_sorted_by(|a, b| a < b) && fences[5] < 1 << 53, "{fences:?}");
 }
+
+#[actix::test]
+async fn advancing_the_fences_never_sets_them_back_and_holds_no_lock_until_the_commit() {
+    let world = World::new();
+    let _a = world.replica("").await;
+    let name = "SELECT proname FROM pg_proc WHERE proname LIKE 'advance_fences%' AND pronamespace = current_schema()::regnamespace";
+    let advance = format!("SELECT {}()", world.sql(name).await[0]);
+    let (first, rival) = (world.connect().await, world.connect().await);
+    first.batch_execute(&format!("BEGIN; {advance}")).await.unwrap();
+    rival.batch_execute(&format!("SET lock_timeout = '5s'; SELECT setval('fences', 1); {advance}")).await.unwrap();
+
+    // The rival sets a later time after the first has read the sequence.
+    let lock = "SELECT pg_advisory_xact_lock(hashtextextended('soloist fences ' || current_schema(), 0))";
+    rival.batch_execute(&format!("BEGIN; {lock}; SELECT setval('fences', 1)")).await.unwrap();
+    let process: i32 = first.query_one("SELECT pg_backend_pid()", &[]).await.unwrap().get(0);
+    let waiting = format!("pg_locks WHERE pid = {process} AND NOT granted");
+    let overtake = async {
+        until("the first waits", async || world.count(&waiting).await == 1).await;
+        rival.batch_execute("SELECT setval('fences', 8000000000000000); COMMIT").await.unwrap();
+    };
+    tokio::join!(first.batch_execute(&advance), overtake).0.unwrap();
+    assert_eq!(world.count("fences WHERE last_value > 8000000000000000").await, 1);
+}

@@ -10,10 +10,27 @@ END $$;
 -- or a failover has set the sequence back, and stay below 2^53, where JavaScript is exact, until the year 2255.
 CREATE FUNCTION advance_fences_vX() RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
+    -- A lag of up to 0.1 s is left alone. No failover is that quick, and other callers of nextval, who take no lock,
+    -- cannot use up that many numbers between the reading and the setval.
+    c_slack CONSTANT bigint := 100000;
     v_next bigint := nextval('fences');
     v_time bigint := extract(epoch FROM clock_timestamp()) * 1000000;
 BEGIN
-    RETURN CASE WHEN v_time > v_next THEN setval('fences', v_time) ELSE v_next END;
+    IF v_time > v_next + c_slack THEN
+        BEGIN
+            -- Read again under a lock, or the later of two setvals could bring the earlier time.
+            PERFORM pg_advisory_xact_lock(hashtextextended('soloist fences ' || current_schema(), 0));
+            v_next := nextval('fences');
+            v_time := extract(epoch FROM clock_timestamp()) * 1000000;
+            IF v_time > v_next + c_slack THEN
+                v_next := setval('fences', v_time);
+            END IF;
+            -- To roll this block back frees the lock now, so nobody waits for this commit. It does not undo a setval.
+            RAISE SQLSTATE 'SF000';
+        EXCEPTION WHEN SQLSTATE 'SF000' THEN
+        END;
+    END IF;
+    RETURN v_next;
 END $$;
 
 -- Claims each app for a new deployment, or queues behind its holder. Losers give no row.
