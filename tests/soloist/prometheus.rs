@@ -222,3 +222,21 @@ async fn a_small_post_does_not_wait_behind_large_ones() {
     }
     assert_eq!(world.count("incidents").await, 3, "the third large post still waits");
 }
+
+#[actix::test]
+async fn a_replica_that_never_reached_postgres_does_not_fire_what_is_long_over() {
+    let (world, sink) = (World::new(), Far::start());
+    let proxy = Proxy::before(&world.database_url).await;
+    proxy.set(Fault::Cut);
+    let a = world.replica(&(proxy.database(&world.database_url) + &sink.sink("ops"))).await;
+    let alert = |name: &str, minutes| {
+        let end = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(minutes);
+        json!({ "labels": { "alertname": name }, "endsAt": end.to_string() })
+    };
+    let reply = a.post("/api/v2/alerts", json!([alert("Over", -60), alert("Near", -5), alert("Firing", 4)])).await;
+    assert!(text(&reply.is(503)).starts_with("alert 1: "));
+    assert_eq!(["Over", "Near", "Firing"].map(|name| sink.taken(name).len()), [0, 1, 1]);
+    proxy.set(Fault::None);
+    until("it is taken", async || a.post("/api/v2/alerts", json!([alert("Over", -60)])).await.status == 200).await;
+    assert!(sink.taken("Over").is_empty());
+}

@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 use super::{Labels, Raise, Resolve, Severity};
-use crate::{Error, Result, output::Mask, request::request, shorten};
+use crate::{Code, Error, Result, output::Mask, request::request, shorten};
 
 const MAX_SUBJECT: usize = 4096;
 const MAX_MESSAGE: usize = 64 * 1024;
-/// No working machine's clock is further off.
-const MAX_CLOCK_ERROR: SignedDuration = SignedDuration::from_hours(24);
+/// How far this machine's clock is taken to be off at most, while there is no other.
+const MAX_CLOCK_ERROR: SignedDuration = SignedDuration::from_mins(15);
 
 /// Raises an alert in Alertmanager's format or, if its end has passed by PostgreSQL's clock, resolves it.
 #[derive(Clone, Debug, Default)]
@@ -29,10 +29,14 @@ request!(PrometheusAlert => (), |self, core| {
     if start.zip(end).is_some_and(|(start, end)| end < start) {
         return Err(Error::invalid("endsAt is before startsAt. Correct one of them."));
     }
-    // If PostgreSQL has never answered, an alert that may still be firing goes out.
-    let now = core.shared.db.clock().known().unwrap_or_else(|| Timestamp::now() - MAX_CLOCK_ERROR);
-    let raise = self.into_raise(&core.shared.mask)?;
-    match end.filter(|end| *end <= now) {
+    let (now, raise) = (core.shared.db.clock().known(), self.into_raise(&core.shared.mask)?);
+    // If PostgreSQL has never answered, an alert that may still be firing goes out. One that seems long over is
+    // left to its sender to repeat: this machine's clock is not trusted to close an incident.
+    if now.is_none() && end.is_some_and(|end| end < Timestamp::now() - MAX_CLOCK_ERROR) {
+        let detail = "The database is unavailable, so this alert, whose endsAt has passed, was not taken. Send it again shortly.";
+        return Err(Error::new(Code::Unavailable, detail));
+    }
+    match end.filter(|end| now.is_some_and(|now| *end <= now)) {
         Some(end) => Resolve { ended_at: Some(end), ..raise.into() }.perform(core).await.map(drop),
         None => Raise { started_at: start, ..raise }.perform(core).await.map(drop),
     }
