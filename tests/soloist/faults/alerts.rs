@@ -88,12 +88,13 @@ impl Evidence<'_> {
 
     /// Whether `direct` went out without PostgreSQL, so that it and `other` could miss each other: either `other`
     /// asked PostgreSQL, which did not know of it yet, or Redis could not tell one of the other.
+    /// Two that both went without PostgreSQL meet in Redis, so only a fault there excuses them.
     fn may_miss(&self, direct: &Delivery, other: &Delivery) -> bool {
         let both = direct.raise.sent.min(other.raise.sent)..direct.at.max(other.at);
         let without_redis = [Kind::RedisFlush, Kind::RedisLink, Kind::Freeze, Kind::Kill];
         let other_came_later = other.raise.taken.is_none_or(|taken| taken > direct.raise.sent);
         self.may_be_direct(direct)
-            && (other_came_later
+            && ((other_came_later && !self.may_be_direct(other))
                 || [direct, other]
                     .iter()
                     .any(|delivery| self.struck(delivery.raise.replica, &without_redis, both.clone())))
