@@ -31,6 +31,10 @@ async fn a_secret_is_masked_as_common_tools_rewrite_it() {
         "u.quote(k)",
         "u.quote_plus(k)",
         "json.dumps(k)",
+        "json.dumps(json.dumps(k))",
+        "u.quote(json.dumps(k))",
+        "u.quote(u.quote(k))",
+        "u.quote(base64.b64encode(k.encode()))",
         "shlex.quote(k)",
         "base64.urlsafe_b64encode(k.encode()).decode()",
     ]
@@ -42,7 +46,10 @@ async fn a_secret_is_masked_as_common_tools_rewrite_it() {
             r#"LC_ALL=C.UTF-8; echo "${KEY@Q}""#,
             "declare -p KEY",
             r#"(set -x; : "$KEY")"#,
-            "jq -rn 'env.KEY | @uri, @sh, @json'",
+            "jq -rn 'env.KEY | @uri, @sh, @json, @html'",
+            r#"printf %s "$KEY" | od -An -tx1"#,
+            r#"printf %s "$KEY" | basenc --base16 -w60"#,
+            r#"printf '{"auths":{"r":{"auth":"%s"}}}' "$(printf %s "me:$KEY" | base64 -w0)" | base64"#,
         ]
         .map(String::from),
     );
@@ -51,7 +58,7 @@ async fn a_secret_is_masked_as_common_tools_rewrite_it() {
         let deployment = a.run("shop", &tool).await;
         a.ends(&deployment, "succeeded").await;
         let log = a.read(&deployment, "/log").await.text;
-        let left = ["declare -x KEY=", "***", "+", ":", "$", "'", "\"", "=", " ", "\n"]
+        let left = ["declare -x KEY=", "***", "%22", "%3D", "\\", "+", ":", "$", "'", "\"", "=", " ", "\n"]
             .iter()
             .fold(log.clone(), |log, rest| log.replace(rest, ""));
         assert!(log.contains("***") && left.is_empty(), "{tool}: {log}");

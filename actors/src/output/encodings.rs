@@ -3,15 +3,22 @@
 //! Tools disagree on which characters they escape, so escapes are undone in the text. Other forms are
 //! searched for as they are.
 
+use std::{ops::Range, sync::LazyLock};
+
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use memchr::memchr;
+use regex::bytes::Regex;
 
-/// Tools wrap base64 at any column, so it is searched for in pieces of this length.
-const BASE64_PIECE: usize = 12;
+/// Tools wrap base64 and hex at any column, so they are searched for in pieces of this length.
+pub(super) const PIECE: usize = 12;
 /// A shorter piece would turn up by chance.
 const SHORTEST_BASE64: usize = 6;
-/// `\u0041` is the longest way to write one byte.
-pub(super) const MOST_BYTES_FOR_ONE: usize = 6;
+/// Where `od`, `xxd -p`, `openssl` and `base64` wrap, not counting spaces. The narrowest is first.
+pub(super) const WIDTHS: [usize; 4] = [32, 60, 64, 76];
+/// With fewer of a secret's bytes than this, the end of a digest would match by chance.
+const FEWEST_BYTES_IN_HEAD: usize = 3;
+/// `\u0041` is the longest way to write one byte, and escaping it again at most triples it.
+pub(super) const MOST_BYTES_FOR_ONE: usize = 18;
 
 /// One line of a secret as forms send it, as shells and YAML quote it, and in hex.
 pub(super) fn rewritten(line: &str) -> impl Iterator<Item = String> {
@@ -19,24 +26,56 @@ pub(super) fn rewritten(line: &str) -> impl Iterator<Item = String> {
     quoted.into_iter().chain([line.replace(' ', "+"), hex::encode(line)])
 }
 
-/// Pieces of the secret's base64, in both alphabets, at each of the three places where it can begin in a group.
-pub(super) fn base64_pieces(secret: &str) -> Vec<String> {
-    let mut pieces = Vec::new();
-    for before in 0..3 {
-        let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..before], secret.as_bytes()].concat());
-        // The characters at both ends also hold bits of what stands around the secret.
-        let own = &encoded[(before * 8).div_ceil(6)..(before + secret.len()) * 8 / 6];
-        if own.len() >= SHORTEST_BASE64 {
-            let starts = (0..own.len()).step_by(BASE64_PIECE).map(|at| at.min(own.len().saturating_sub(BASE64_PIECE)));
-            let standard = starts.map(|at| &own[at..own.len().min(at + BASE64_PIECE)]);
-            pieces.extend(standard.flat_map(|piece| [piece.to_owned(), piece.replace('+', "-").replace('/', "_")]));
-        }
-    }
-    pieces
+/// A secret in base64 or hex.
+pub(super) struct Encoded {
+    text: String,
+    bits_per_character: usize,
 }
 
+impl Encoded {
+    pub fn all(secret: &str) -> Vec<Self> {
+        let once: Vec<String> = base64_forms(secret).collect();
+        // A Kubernetes pull secret is the base64 of a file that holds the base64 of a login.
+        let twice = once.iter().flat_map(|inner| base64_forms(inner));
+        let url_safe = once.iter().map(|text| text.replace('+', "-").replace('/', "_"));
+        let base64 = once.iter().cloned().chain(url_safe).chain(twice).map(|text| Self { text, bits_per_character: 6 });
+        let hex = [hex::encode(secret), hex::encode_upper(secret)].map(|text| Self { text, bits_per_character: 4 });
+        base64.chain(hex.into_iter().filter(|_| secret.len() > FEWEST_BYTES_IN_HEAD)).collect()
+    }
+
+    /// They cover all of it, and the last one ends where it ends.
+    pub fn pieces(&self) -> impl Iterator<Item = String> {
+        let length = self.text.len();
+        let starts = (0..length).step_by(PIECE).map(move |at| at.min(length.saturating_sub(PIECE)));
+        starts.map(move |at| self.text[at..length.min(at + PIECE)].to_owned())
+    }
+
+    /// Its beginnings that are shorter than a piece, as a wrap leaves them at a line's end.
+    pub fn heads(&self) -> impl Iterator<Item = Vec<u8>> {
+        let lengths = FEWEST_BYTES_IN_HEAD * 8 / self.bits_per_character..self.text.len().min(PIECE);
+        lengths.map(|length| self.text[..length].into())
+    }
+}
+
+/// The secret's base64 at each of the three places where it can begin in a group.
+fn base64_forms(secret: &str) -> impl Iterator<Item = String> {
+    (0..3usize).filter_map(move |before| {
+        let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..before], secret.as_bytes()].concat());
+        // The characters at both ends also hold bits of what stands around the secret.
+        let own = encoded.get((before * 8).div_ceil(6)..(before + secret.len()) * 8 / 6)?;
+        (own.len() >= SHORTEST_BASE64).then(|| own.to_owned())
+    })
+}
+
+/// The digits of hex are among these.
 pub(super) fn is_base64(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/-_".contains(byte)
+}
+
+/// The whole word of base64 or hex that `part` stands in.
+pub(super) fn word_around(text: &[u8], part: Range<usize>) -> Range<usize> {
+    let before = text[..part.start].iter().rev().take_while(|byte| is_base64(byte)).count();
+    part.start - before..part.end + text[part.end..].iter().take_while(|byte| is_base64(byte)).count()
 }
 
 /// A text with one kind of escape undone.
@@ -49,7 +88,32 @@ pub(super) struct Unescaped {
 impl Unescaped {
     /// One for each kind of escape that `text` holds.
     pub fn all(text: &[u8]) -> impl Iterator<Item = Self> {
-        [Self::new(text, b'%', percent), Self::new(text, b'\\', backslash)].into_iter().flatten()
+        [Self::new(text, b'%', percent), Self::new(text, b'\\', backslash), Self::new(text, b'&', entity)]
+            .into_iter()
+            .flatten()
+    }
+
+    /// The text without the spaces between bytes in hex, if it has any.
+    pub fn joined_hex(text: &[u8]) -> Option<Self> {
+        // Dates hold short runs, so those count only as a whole line, such as the last one of `od`.
+        static SPACED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m-u)[[:xdigit:]]{2}(?: [[:xdigit:]]{2}){3,}|^(?: [[:xdigit:]]{2}){2,3}$")
+                .expect("the pattern is constant")
+        });
+        let (mut this, mut done) = (Self { bytes: Vec::new(), ends: Vec::new() }, 0);
+        for space in SPACED.find_iter(text).flat_map(|run| run.range()).filter(|at| text[*at] == b' ') {
+            this.bytes.extend_from_slice(&text[done..space]);
+            done = space + 1;
+            this.ends.push((this.bytes.len(), done));
+        }
+        this.with_rest(&text[done..])
+    }
+
+    fn with_rest(mut self, rest: &[u8]) -> Option<Self> {
+        (!self.ends.is_empty()).then(|| {
+            self.bytes.extend_from_slice(rest);
+            self
+        })
     }
 
     /// `read` takes what follows the mark, adds what it stands for, and tells how many bytes it took.
@@ -66,17 +130,16 @@ impl Unescaped {
                 None => this.bytes.push(mark),
             }
         }
-        (!this.ends.is_empty()).then(|| {
-            this.bytes.extend_from_slice(&text[done..]);
-            this
-        })
+        this.with_rest(&text[done..])
     }
 
-    /// The place in the original of a place in `bytes`.
-    pub fn original(&self, at: usize) -> usize {
-        self.ends[..self.ends.partition_point(|(end, _)| *end <= at)]
-            .last()
-            .map_or(at, |(end, original)| original + at - end)
+    /// The place in the original of a part of `bytes`.
+    pub fn original(&self, part: Range<usize>) -> Range<usize> {
+        let place = |at: usize| {
+            let escapes_before = &self.ends[..self.ends.partition_point(|(end, _)| *end <= at)];
+            escapes_before.last().map_or(at, |(end, original)| original + at - end)
+        };
+        place(part.start)..place(part.end)
     }
 }
 
@@ -87,6 +150,24 @@ fn number(text: &[u8], digits: usize, radix: u32) -> Option<u32> {
 fn percent(text: &[u8], bytes: &mut Vec<u8>) -> Option<usize> {
     bytes.push(number(text, 2, 16)? as u8);
     Some(2)
+}
+
+/// The escapes of HTML and XML.
+fn entity(text: &[u8], bytes: &mut Vec<u8>) -> Option<usize> {
+    // The longest name is that of the last character, `#x10FFFF`.
+    let name = &text[..text.iter().take(9).position(|byte| *byte == b';')?];
+    let character = match name {
+        b"amp" => '&',
+        b"lt" => '<',
+        b"gt" => '>',
+        b"quot" => '"',
+        b"apos" => '\'',
+        [b'#', b'x' | b'X', digits @ ..] => char::from_u32(number(digits, digits.len(), 16)?)?,
+        [b'#', digits @ ..] => char::from_u32(number(digits, digits.len(), 10)?)?,
+        _ => return None,
+    };
+    bytes.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+    Some(name.len() + 1)
 }
 
 /// The escapes of JSON and of shells.
@@ -102,6 +183,7 @@ fn backslash(text: &[u8], bytes: &mut Vec<u8>) -> Option<usize> {
         [b'x', digits @ ..] => (number(digits, 2, 16)? as u8, 3),
         [b'0'..=b'3', ..] => (number(text, 3, 8)? as u8, 3),
         [b't', ..] => (b'\t', 1),
+        [b'n', ..] => (b'\n', 1),
         [plain, ..] if plain.is_ascii_punctuation() || *plain == b' ' => (*plain, 1),
         _ => return None,
     };

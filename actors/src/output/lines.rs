@@ -5,7 +5,10 @@ use std::{borrow::Cow, sync::LazyLock};
 use memchr::memrchr2;
 use regex::Regex;
 
-use super::Mask;
+use super::{
+    Mask,
+    encodings::{WIDTHS, is_base64},
+};
 
 /// Longer lines are wrapped. The count includes the line feed.
 pub(crate) const MAX_LINE: usize = 16 * 1024;
@@ -14,11 +17,13 @@ pub(crate) struct Lines {
     mask: Mask,
     partial: Vec<u8>,
     after_return: bool,
+    /// The end of the last line, if that could be wrapped base64 or hex: a secret may go on in the next.
+    before: String,
 }
 
 impl Lines {
     pub fn new(mask: Mask) -> Self {
-        Self { mask, partial: Vec::new(), after_return: false }
+        Self { mask, partial: Vec::new(), after_return: false, before: String::new() }
     }
 
     /// The lines that `bytes` completes, each ending in a line feed.
@@ -56,10 +61,20 @@ impl Lines {
     }
 
     fn take(&mut self, end: usize) -> String {
-        let text = wrap(&self.mask.apply(&printable(&String::from_utf8_lossy(&self.partial[..end]))));
+        let raw = String::from_utf8_lossy(&self.partial[..end]);
+        let plain = printable(&raw);
+        let text = wrap(&self.mask.apply_after(&self.before, &plain));
+        self.before = wrapped_end(&plain).into();
         self.partial.drain(..end);
         text
     }
+}
+
+/// Enough of the last line to show a wrap, also with a space after each byte in hex. Empty if it shows none.
+fn wrapped_end(text: &str) -> &str {
+    let line = text.strip_suffix('\n').unwrap_or_default();
+    let length = line.bytes().rev().take(2 * WIDTHS[0]).take_while(|byte| is_base64(byte) || *byte == b' ').count();
+    if length < WIDTHS[0] { "" } else { &text[line.len() - length..] }
 }
 
 /// Drops terminal escapes and control characters. A carriage return, as in a progress bar, ends a line.
@@ -109,6 +124,43 @@ mod tests {
         for step in 1..raw.len() {
             assert_eq!(clean(raw, step), "a\n10%\n20%\nred é ***\n***\n\nend\n");
         }
+    }
+
+    #[test]
+    fn wrapped_base64_and_hex_show_at_most_two_bytes_of_a_secret_at_any_offset() {
+        use base64::{Engine, prelude::BASE64_STANDARD};
+        for secret in ["Zq8xK2mV", "Zq8xK2mV7pLw4RtY", "ghp_A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8"] {
+            let mask = Mask::new(&[secret.into()]).unwrap();
+            for offset in 0..120 {
+                let raw = format!("{}{secret}{}", "0".repeat(offset), "1".repeat(offset % 2 * 150));
+                let spaced: String = raw.bytes().map(|byte| format!(" {byte:02x}")).collect();
+                for (encoded, width, bytes_per_line) in [
+                    (BASE64_STANDARD.encode(&raw), 76, 57),
+                    (BASE64_STANDARD.encode(&raw), 64, 48),
+                    (hex::encode(&raw), 60, 30),
+                    (hex::encode_upper(&raw), 60, 30),
+                    (spaced, 48, 16),
+                ] {
+                    let mut lines = Lines::new(mask.clone());
+                    for (n, line) in encoded.as_bytes().chunks(width).enumerate() {
+                        let (start, end) = (n * bytes_per_line, (n + 1) * bytes_per_line);
+                        let held = end.min(offset + secret.len()).saturating_sub(start.max(offset));
+                        let shown = lines.push(&[line, b"\n"].concat());
+                        if held == 0 {
+                            assert_eq!(shown.as_bytes(), [line, b"\n"].concat());
+                        } else if held > 2 || offset < start {
+                            assert_eq!(shown.trim_matches([' ', '=', '\n']), "***", "{offset} {width} {secret}");
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_secret_is_innocent_where_no_wrap_leads_to_it() {
+        let text = format!("{}\n{}\n{}\n", hex::encode("ter2"), "0".repeat(60), hex::encode("ter2"));
+        assert_eq!(clean(text.as_bytes(), 7), text);
     }
 
     proptest! {

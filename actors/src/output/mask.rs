@@ -1,10 +1,16 @@
 //! Hides configured secrets, also as common tools rewrite them.
 
-use std::{borrow::Cow, collections::BTreeSet, ops::Range, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use aho_corasick::{AhoCorasick, Input, packed::Searcher};
+use memchr::memchr_iter;
 
-use super::encodings::{MOST_BYTES_FOR_ONE, Unescaped, base64_pieces, is_base64, rewritten};
+use super::encodings::{Encoded, MOST_BYTES_FOR_ONE, PIECE, Unescaped, WIDTHS, rewritten, word_around};
 use crate::{Error, Result};
 
 /// Hiding anything shorter would shred ordinary output.
@@ -12,13 +18,17 @@ const SHORTEST: usize = 4;
 /// A shorter secret can be an ordinary word.
 const DISTINCTIVE: usize = 12;
 const BEGINNING: usize = 16;
+/// Escapes are undone this many times, as for JSON in a URL. The limit keeps the work linear in the text.
+const LAYERS: usize = 2;
 const MAX_NOTE: usize = 4096;
 const MAX_SUMMARY: usize = 600;
 
 #[derive(Clone)]
 pub(crate) struct Mask {
     plain: Patterns,
-    base64: Patterns,
+    /// Of base64 and hex.
+    pieces: Patterns,
+    heads: Arc<HashSet<Vec<u8>>>,
 }
 
 #[derive(Clone)]
@@ -56,32 +66,27 @@ impl Mask {
     pub fn new(secrets: &[String]) -> Result<Self> {
         let lines = secrets.iter().flat_map(|secret| secret.split(['\r', '\n'])).map(str::trim);
         let lines = lines.filter(|line| line.len() >= SHORTEST);
+        let encoded: Vec<Encoded> = secrets.iter().flat_map(|secret| Encoded::all(secret.trim())).collect();
         Ok(Self {
             plain: Patterns::new(lines.flat_map(|line| rewritten(line).chain([line.to_owned()])))?,
-            base64: Patterns::new(secrets.iter().flat_map(|secret| base64_pieces(secret.trim())))?,
+            pieces: Patterns::new(encoded.iter().flat_map(Encoded::pieces))?,
+            heads: Arc::new(encoded.iter().flat_map(Encoded::heads).collect()),
         })
     }
 
     /// The most bytes that one secret can take in a text.
     pub fn longest(&self) -> usize {
-        (self.plain.all.max_pattern_len() * MOST_BYTES_FOR_ONE).max(self.base64.all.max_pattern_len())
+        self.plain.all.max_pattern_len().max(self.pieces.all.max_pattern_len()) * MOST_BYTES_FOR_ONE
     }
 
     /// Where secrets stand in `text`, in order. Overlapping ones count as one.
     pub fn spans(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let mut spans: Vec<Range<usize>> = self.plain.find(text).collect();
-        for unescaped in Unescaped::all(text) {
-            let found = self.plain.find(&unescaped.bytes);
-            spans.extend(found.map(|span| unescaped.original(span.start)..unescaped.original(span.end)));
+        if self.longest() == 0 {
+            return Vec::new();
         }
-        let mut done = 0;
-        // A piece hides the whole word of base64 that it stands in.
-        for piece in self.base64.find(text) {
-            if piece.end > done {
-                let start = piece.start - text[..piece.start].iter().rev().take_while(|byte| is_base64(byte)).count();
-                done = piece.end + text[piece.end..].iter().take_while(|byte| is_base64(byte)).count();
-                spans.push(start..done);
-            }
+        let mut spans = self.find(text, LAYERS);
+        if let Some(joined) = Unescaped::joined_hex(text) {
+            spans.extend(self.find_encoded(&joined.bytes).into_iter().map(|span| joined.original(span)));
         }
         spans.sort_unstable_by_key(|span| span.start);
         spans.dedup_by(|next, span| {
@@ -92,6 +97,60 @@ impl Mask {
             overlaps
         });
         spans
+    }
+
+    /// In any order. It undoes up to `layers` of escapes.
+    fn find(&self, text: &[u8], layers: usize) -> Vec<Range<usize>> {
+        let mut spans = self.find_encoded(text);
+        spans.extend(self.plain.find(text));
+        if layers > 0 {
+            for unescaped in Unescaped::all(text) {
+                spans.extend(self.find(&unescaped.bytes, layers - 1).into_iter().map(|span| unescaped.original(span)));
+            }
+        }
+        spans
+    }
+
+    /// The words of base64 or hex that hold a part of a secret.
+    fn find_encoded(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut words: Vec<Range<usize>> = Vec::new();
+        for piece in self.pieces.find(text) {
+            if words.last().is_none_or(|word| piece.end > word.end) {
+                words.push(word_around(text, piece));
+            }
+        }
+        // A wrap can leave less than a piece on either side of it.
+        for end in memchr_iter(b'\n', text) {
+            let word = word_around(text, end..end);
+            if word.len() < WIDTHS[0] {
+                continue;
+            }
+            // The next line may not have been printed yet, so a head must count by itself.
+            if WIDTHS.contains(&word.len()) && (1..PIECE).any(|length| self.heads.contains(&text[end - length..end])) {
+                words.push(word);
+            }
+            // The rest is the next line's first word or, behind a prefix such as the time, its last.
+            let next = text[end + 1..].split(|byte| *byte == b'\n').next().unwrap_or_default();
+            let first = next.len() - next.trim_ascii_start().len();
+            let last = next.iter().rposition(u8::is_ascii_whitespace).map_or(0, |at| at + 1);
+            for start in [first, last].map(|at| end + 1 + at) {
+                let rest = word_around(text, start..start);
+                let seam = [&text[end - (PIECE - 1)..end], &text[start..rest.end.min(start + PIECE - 1)]].concat();
+                if self.pieces.find(&seam).any(|piece| piece.end >= PIECE) {
+                    words.push(rest);
+                }
+            }
+        }
+        words
+    }
+
+    /// Masks `text` as what follows `before`, which has been shown already.
+    pub(super) fn apply_after<'a>(&self, before: &str, text: &'a str) -> Cow<'a, str> {
+        if before.is_empty() {
+            return self.apply(text);
+        }
+        let spans = self.spans([before, text].concat().as_bytes()).into_iter().filter(|span| span.end > before.len());
+        hide(text, spans.map(|span| span.start.saturating_sub(before.len())..span.end - before.len()))
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
