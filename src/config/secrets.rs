@@ -39,14 +39,15 @@ impl Config {
 
 /// A URL parser would refuse PostgreSQL's lists of hosts.
 fn passwords(url: &str) -> impl Iterator<Item = String> {
-    let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let login = base.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    // libpq takes the login first, up to an `@` before any `/`, so there a password can hold a `?`.
+    let for_libpq = rest.split_once('@').filter(|(login, _)| scheme.starts_with("postgres") && !login.contains('/'));
+    // Other parsers take the query first, and the login up to the last `@`.
+    let for_others = rest.split('?').next().and_then(|base| base.rsplit_once('@'));
+    let in_login = [for_libpq, for_others].into_iter().filter_map(|parts| Some(parts?.0.split_once(':')?.1));
+    let (_, query) = for_libpq.map_or(url, |(_, after)| after).split_once('?').unwrap_or_default();
     let in_query = query.split('&').filter_map(|pair| pair.trim_prefix("ssl").strip_prefix("password="));
-    login
-        .map(|(_, password)| password)
-        .into_iter()
-        .chain(in_query)
-        .map(|raw| percent_decode_str(raw).decode_utf8_lossy().into())
+    in_login.chain(in_query).map(|raw| percent_decode_str(raw).decode_utf8_lossy().into())
 }
 
 /// A password that is also its URL's scheme, user, host or database, such as `postgres`, is an everyday word
