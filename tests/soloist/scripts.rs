@@ -108,3 +108,45 @@ async fn a_script_that_is_saved_wrongly_is_named_by_check_and_by_the_build() {
         assert!(text(&ended["error"]).contains(cause), "{ended}");
     }
 }
+
+#[actix::test]
+async fn a_slow_filter_is_waited_for_while_it_works() {
+    let world = World::new();
+    let a = world.replica(&COMMAND.replace("500ms", "2s")).await;
+    let by_line = r#"while read -r l; do sleep 0.05; echo "x $l"; done"#;
+    let all_at_once = r#"for l in $(cat); do sleep 0.05; echo "x $l"; done"#;
+    let mut runs = Vec::new();
+    for (n, (filter, daemon)) in [(by_line, ""), (all_at_once, ""), (by_line, "setsid sleep 20 &")].iter().enumerate() {
+        let run = format!("exec > >({filter}) 2>&1; {daemon} seq 130; echo CAUSE; exit 3");
+        runs.push((a.run(&format!("app-{n}"), &run).await, daemon.is_empty()));
+    }
+    for (deployment, is_last) in runs {
+        a.ends(&deployment, "failed").await;
+        let log = a.read(&deployment, "/log").await.text;
+        assert!(log.split_once("x 130\nx CAUSE\n").is_some_and(|(_, rest)| rest.is_empty() == is_last), "{log}");
+    }
+}
+
+#[actix::test]
+async fn a_filter_that_is_stuck_or_stopped_leaves_a_log_that_says_it_is_cut_short() {
+    let world = World::new();
+    let a = world.replica(&format!("{}timeout = '5s'", COMMAND.replace("500ms", "2s"))).await;
+    for filter in ["sleep 600; cat", "trap '' TERM; while read -r l; do sleep 0.1; echo $l; done"] {
+        let deployment = a.run("shop", &format!("exec > >({filter}) 2>&1; seq 9000; exit 3")).await;
+        assert!(text(&a.ends(&deployment, "failed").await["error"]).contains("status 3"));
+        let log = a.read(&deployment, "/log").await.text;
+        assert!(log.contains("The log is cut short") && !log.contains("setsid"), "{log}");
+    }
+}
+
+#[actix::test]
+async fn a_filter_that_a_daemon_keeps_from_flushing_is_named_with_a_step_that_works() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    for (redirect, expected) in [("", "Redirect the daemon's output"), (">server.log 2>&1", "x CAUSE\n")] {
+        let run = format!(r#"exec > >(awk '{{print "x " $0}}') 2>&1; setsid sleep 10 {redirect} & echo CAUSE; exit 3"#);
+        let ended = a.ends(&a.run("shop", &run).await, "failed").await;
+        let log = a.read(&ended, "/log").await.text;
+        assert!(log.contains(expected) && log.contains("missing") == redirect.is_empty(), "{log}");
+    }
+}

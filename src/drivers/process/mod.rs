@@ -3,6 +3,7 @@
 //! The watchdog is fed each renewed deadline. It kills the command when the deadline passes or its
 //! replica is gone, so a frozen or killed replica leaves nothing running past its lease.
 
+mod filters;
 mod protocol;
 mod script;
 mod table;
@@ -30,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 pub use self::protocol::Exit;
-use self::protocol::{Instruction, Report};
+use self::protocol::{Instruction, Leftovers, Report};
 
 /// Marks a command's processes, so that they are found even if their watchdog is killed.
 const MARK: &str = "SOLOIST_WATCHDOG";
@@ -149,7 +150,7 @@ impl Program {
                     Some(Report::Started(id)) => session = Some(Pid::from_raw(id)),
                     Some(Report::Shortage(code)) => return Err(io::Error::from_raw_os_error(code)),
                     Some(Report::Ended { exit, leftovers }) => break (exit, leftovers),
-                    None => break (kill_orphans(session, mark).await, Vec::new()),
+                    None => break (kill_orphans(session, mark).await, Leftovers::default()),
                 },
             }
         };
@@ -161,12 +162,37 @@ impl Program {
                 output(&rest);
             }
         }
-        if !leftovers.is_empty() {
-            let advice = "To keep a process running, start it with setsid; & and nohup are not enough.";
-            let names = leftovers.join(", ");
-            output(format!("\n[Soloist stopped what {} left running: {names}. {advice}]\n", self.name()).as_bytes());
+        for notice in leftovers.notices(self.name()) {
+            output(format!("\n[{notice}]\n").as_bytes());
         }
         Ok(exit)
+    }
+}
+
+impl Leftovers {
+    /// What the log says about them.
+    fn notices(self, program: &str) -> impl Iterator<Item = String> {
+        let [stopped, cut, holding] = [self.stopped, self.cut, self.holding]
+            .map(|names| (!names.is_empty()).then(|| Vec::from_iter(names).join(", ")));
+        let stopped = stopped.map(|names| {
+            format!(
+                "Soloist stopped what {program} left running: {names}. To keep a process running, start it with \
+                 setsid; & and nohup are not enough."
+            )
+        });
+        let cut = cut.map(|names| {
+            format!(
+                "The log is cut short: {program} had exited, and Soloist stopped a filter that had not finished: \
+                 {names}. Use a faster filter, or have the script wait for it."
+            )
+        });
+        let holding = holding.map(|names| {
+            format!(
+                "Lines may be missing: a daemon keeps the input of a filter open, so the filter may still hold \
+                 output: {names}. Redirect the daemon's output, as in: setsid ./server >server.log 2>&1 &"
+            )
+        });
+        [stopped, cut, holding].into_iter().flatten()
     }
 }
 

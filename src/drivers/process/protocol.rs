@@ -1,6 +1,6 @@
 //! What a replica and a watchdog tell each other, as one line of JSON each.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -18,11 +18,21 @@ pub(super) enum Report {
     Started(i32),
     /// The machine has no room for another process just now.
     Shortage(i32),
-    /// All its processes are gone, but for any daemons. `leftovers` names those that had to be stopped after it exited.
+    /// All its processes are gone, but for any daemons.
     Ended {
         exit: Exit,
-        leftovers: Vec<String>,
+        leftovers: Leftovers,
     },
+}
+
+/// The names of the processes that were still there after the command had exited.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Leftovers {
+    pub stopped: BTreeSet<String>,
+    /// Filters that were stopped in the middle of their work.
+    pub cut: BTreeSet<String>,
+    /// Filters that live on for a daemon, and may hold lines of the log.
+    pub holding: BTreeSet<String>,
 }
 
 /// How a command ended.

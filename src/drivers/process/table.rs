@@ -3,10 +3,14 @@
 use std::{
     collections::HashMap,
     fs, io,
-    os::unix::fs::{FileTypeExt, MetadataExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt},
+    },
 };
 
 use nix::{
+    libc,
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
@@ -17,7 +21,7 @@ pub(super) struct Process {
     pub session: Pid,
     /// It is running or reading the disk, not waiting for something.
     pub is_busy: bool,
-    parent: Pid,
+    pub parent: Pid,
 }
 
 /// An error means that some process may have been missed.
@@ -34,7 +38,7 @@ pub(super) fn all() -> io::Result<Vec<Process>> {
     Ok(processes)
 }
 
-/// Those below this process, in whatever session.
+/// Those below this process, in whatever session. Each comes after its parent.
 pub(super) fn descendants() -> io::Result<Vec<Process>> {
     let mut by_parent: HashMap<Pid, Vec<Process>> = HashMap::new();
     for process in all()? {
@@ -47,6 +51,12 @@ pub(super) fn descendants() -> io::Result<Vec<Process>> {
         found.extend(children);
     }
     Ok(found)
+}
+
+/// The pipe that a process has under this descriptor.
+pub(super) fn pipe(id: Pid, descriptor: u8) -> Option<u64> {
+    let file = fs::metadata(format!("/proc/{id}/fd/{descriptor}")).ok()?;
+    file.file_type().is_fifo().then(|| file.ino())
 }
 
 impl Process {
@@ -76,9 +86,24 @@ impl Process {
         [1, 2].into_iter().filter_map(|descriptor| self.pipe(descriptor))
     }
 
-    fn pipe(&self, descriptor: u8) -> Option<u64> {
-        let file = fs::metadata(format!("/proc/{}/fd/{descriptor}", self.id)).ok()?;
-        file.file_type().is_fifo().then(|| file.ino())
+    pub fn pipe(&self, descriptor: u8) -> Option<u64> {
+        pipe(self.id, descriptor)
+    }
+
+    /// How many bytes wait in the pipe that is its standard input.
+    pub fn unread(&self) -> Option<usize> {
+        self.input()?;
+        let path = format!("/proc/{}/fd/0", self.id);
+        let pipe = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+        let mut count: libc::c_int = 0;
+        // SAFETY: the descriptor is open, and FIONREAD writes one int.
+        (unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &raw mut count) } == 0).then_some(count as usize)
+    }
+
+    /// How many bytes it and its ended children have written.
+    pub fn written(&self) -> Option<u64> {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.id)).ok()?;
+        counts.lines().find_map(|line| line.strip_prefix("wchar: "))?.parse().ok()
     }
 
     /// `variable` is a whole NAME=value.

@@ -10,15 +10,25 @@ use std::{
 
 use nix::{sys::signal::Signal, unistd::Pid};
 
-use super::{protocol::monotonic, table::Process};
+use super::{
+    filters::{self, Flow},
+    protocol::monotonic,
+    table::Process,
+};
 
 pub(super) struct Termination {
     /// The names of those that were signalled.
     pub signalled: BTreeSet<String>,
     /// Those that have had no SIGTERM yet, with when it is due. Later ones are some handler's clean-up.
     pending: HashMap<Pid, Duration>,
+    /// The names of the filters that were signalled in the middle of their work.
+    pub cut: BTreeSet<String>,
     kill_at: Duration,
+    kill_filters_at: Duration,
+    grace: Duration,
     flush_time: Duration,
+    /// Only after the command has exited by itself.
+    flow: Option<Flow>,
 }
 
 impl Termination {
@@ -26,16 +36,42 @@ impl Termination {
         let now = monotonic();
         let due = |process: &Process| if process.input().is_some() { now + flush_time } else { now };
         let pending = processes.iter().map(|process| (process.id, due(process))).collect();
-        Self { signalled: BTreeSet::new(), pending, kill_at: now + grace, flush_time }
+        let (signalled, cut, kill_at) = (BTreeSet::new(), BTreeSet::new(), now + grace);
+        Self { signalled, cut, pending, kill_at, kill_filters_at: kill_at, grace, flush_time, flow: None }
     }
 
-    /// Sends the signals that are due.
-    pub fn advance(&mut self, processes: &[Process]) {
+    /// For what a command leaves as it exits by itself.
+    pub fn after_exit(processes: &[Process], grace: Duration) -> Self {
+        let mut this = Self { flow: Some(Flow::new(processes)), ..Self::begin(processes, grace, grace / 2) };
+        this.spare(&filters::among(processes));
+        this
+    }
+
+    fn spare(&mut self, filters: &HashSet<Pid>) {
         let now = monotonic();
+        self.kill_filters_at = now + self.grace;
+        for (_, due) in self.pending.iter_mut().filter(|(id, _)| filters.contains(id)) {
+            *due = now + self.flush_time;
+        }
+    }
+
+    /// Sends the signals that are due. While `is_patient`, the grace of filters starts anew whenever they get on.
+    pub fn advance(&mut self, processes: &[Process], is_patient: bool) {
         let written: HashSet<u64> = processes.iter().flat_map(Process::outputs).collect();
+        let ids = if self.flow.is_some() { filters::among(processes) } else { HashSet::new() };
+        let filters: Vec<_> = processes.iter().filter(|process| ids.contains(&process.id)).collect();
+        let has_moved = self.flow.as_mut().is_some_and(|flow| flow.has_moved(&filters, &written));
+        // Once all have had SIGTERM, what they print is their clean-up.
+        if has_moved && is_patient && ids.iter().any(|id| self.pending.contains_key(id)) {
+            self.spare(&ids);
+        }
+        let is_unfinished = self.flow.as_ref().is_some_and(|flow| flow.is_unfinished(&filters, self.flush_time));
+        let now = monotonic();
         for process in processes {
+            let is_filter = ids.contains(&process.id);
+            let kill_at = if is_filter { self.kill_filters_at } else { self.kill_at };
             let signals: &[Signal] = match self.pending.get_mut(&process.id) {
-                _ if now >= self.kill_at => &[Signal::SIGKILL],
+                _ if now >= kill_at => &[Signal::SIGKILL],
                 Some(due) if process.input().is_some_and(|pipe| written.contains(&pipe)) => {
                     *due = now + self.flush_time;
                     continue;
@@ -45,19 +81,24 @@ impl Termination {
             };
             signals.iter().for_each(|signal| process.signal(*signal));
             self.pending.remove(&process.id);
-            self.signalled.insert(process.name.clone());
+            // What a cut filter leaves behind is a part of the same cut.
+            let is_cut = (is_filter && is_unfinished) || (!self.cut.is_empty() && (is_filter || now >= kill_at));
+            let names = if is_cut { &mut self.cut } else { &mut self.signalled };
+            names.insert(process.name.clone());
         }
     }
 }
 
-/// What must end after the command has exited: its session, less those that carry a daemon's output.
-pub(super) fn leftovers(descendants: Vec<Process>, session: Pid) -> Vec<Process> {
+/// The command's session after it has exited: what must end, and those that carry a daemon's output.
+pub(super) fn leftovers(descendants: Vec<Process>, session: Pid) -> (Vec<Process>, Vec<Process>) {
+    let mut carriers = Vec::new();
     let (mut leftovers, mut staying): (Vec<_>, Vec<_>) =
         descendants.into_iter().partition(|process| process.session == session);
     while !staying.is_empty() {
         let written: HashSet<u64> = staying.iter().flat_map(Process::outputs).collect();
+        carriers.extend(staying.into_iter().filter(|process| process.session == session));
         staying =
             leftovers.extract_if(.., |process| process.input().is_some_and(|pipe| written.contains(&pipe))).collect();
     }
-    leftovers
+    (leftovers, carriers)
 }

@@ -30,8 +30,9 @@ use tokio::{
 };
 
 use super::{
+    filters::Carriers,
     is_shortage,
-    protocol::{Exit, Instruction, Report, line, monotonic},
+    protocol::{Exit, Instruction, Leftovers, Report, line, monotonic},
     table::descendants,
     termination::{Termination, leftovers},
 };
@@ -63,11 +64,11 @@ async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     let (instructions, mut reports) = UnixStream::from_std(socket.try_clone()?)?.into_split();
     let mut instructions = BufReader::new(instructions).lines();
 
-    let ended = |exit: Exit| Report::Ended { exit, leftovers: Vec::new() };
+    let ended = |exit: Exit| Report::Ended { exit, leftovers: Leftovers::default() };
     let report = match next(&mut instructions).await {
         Some(Instruction::Until(deadline)) if deadline > monotonic() => match spawn(command, socket) {
             Ok(leader) => {
-                let watched = Watched { leader, deadline, grace, exit: None, phase: Phase::Running };
+                let watched = Watched { leader, deadline, grace, exit: None, is_patient: true, phase: Phase::Running };
                 watched.watch(&mut instructions, children).await
             }
             Err(error) if is_shortage(&error) => Report::Shortage(error.raw_os_error().unwrap_or_default()),
@@ -126,6 +127,8 @@ struct Watched {
     grace: Duration,
     /// How the leader ended.
     exit: Option<Exit>,
+    /// No stop has been asked for, so filters may take their time.
+    is_patient: bool,
     phase: Phase,
 }
 
@@ -134,7 +137,7 @@ enum Phase {
     /// The leader exited by itself at this time.
     Settling(Duration),
     /// What it left in its session is being ended. Daemons live on.
-    EndingLeftovers(Termination),
+    EndingLeftovers(Termination, Carriers),
     /// It was told to stop, so all that it started is being ended.
     Stopping(Termination),
     /// The lease is over, or the replica is gone. It holds the result, unless the leader got through.
@@ -159,6 +162,9 @@ impl Watched {
                     Some(Instruction::Stop) => if matches!(self.phase, Phase::Running) {
                         let all = descendants().unwrap_or_default();
                         self.phase = Phase::Stopping(Termination::begin(&all, self.grace, FLUSH_TIME));
+                    } else {
+                        // It has exited by itself, so its result and its daemons stand.
+                        self.is_patient = false;
                     },
                     None => (replica_lives, self.deadline) = (false, Duration::ZERO),
                 },
@@ -169,8 +175,10 @@ impl Watched {
         let exit = self.exit.take().unwrap_or(Exit::Signal("a signal".into()));
         let exit = self.interruption().filter(|_| exit != Exit::Code(0)).unwrap_or(exit);
         let leftovers = match self.phase {
-            Phase::EndingLeftovers(termination) => termination.signalled.into_iter().collect(),
-            _ => Vec::new(),
+            Phase::EndingLeftovers(termination, carriers) => {
+                Leftovers { stopped: termination.signalled, cut: termination.cut, holding: carriers.holding }
+            }
+            _ => Leftovers::default(),
         };
         Report::Ended { exit, leftovers }
     }
@@ -193,17 +201,18 @@ impl Watched {
                 if members.is_empty() {
                     return Ok(true);
                 }
-                if waited > if members.iter().any(|member| member.is_busy) { LONGEST_SETTLE } else { SETTLE } {
-                    let termination = Termination::begin(&leftovers(all, self.leader), self.grace, self.grace / 2);
-                    self.phase = Phase::EndingLeftovers(termination);
+                let is_busy = self.is_patient && members.iter().any(|member| member.is_busy);
+                if waited > if is_busy { LONGEST_SETTLE } else { SETTLE } {
+                    let termination = Termination::after_exit(&leftovers(all, self.leader).0, self.grace);
+                    self.phase = Phase::EndingLeftovers(termination, Carriers::default());
                 }
             }
-            Phase::EndingLeftovers(termination) => {
-                let leftovers = leftovers(descendants()?, self.leader);
-                termination.advance(&leftovers);
-                return Ok(leftovers.is_empty());
+            Phase::EndingLeftovers(termination, carriers) => {
+                let (leftovers, staying) = leftovers(descendants()?, self.leader);
+                termination.advance(&leftovers, self.is_patient);
+                return Ok(leftovers.is_empty() && (carriers.are_done(staying, self.grace / 2) || !self.is_patient));
             }
-            Phase::Stopping(termination) => termination.advance(&descendants()?),
+            Phase::Stopping(termination) => termination.advance(&descendants()?, false),
             Phase::Killing(_) => descendants()?.iter().for_each(|process| process.signal(Signal::SIGKILL)),
         }
         Ok(false)
