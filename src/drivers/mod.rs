@@ -8,6 +8,7 @@ pub mod providers;
 mod remote;
 pub mod sinks;
 
+pub use self::process::hand_down_lock;
 pub use self::{
     command::CommandOrchestrator,
     jobs::{CommandJob, HttpJob},

@@ -1,7 +1,7 @@
 //! Proof that a replica on this machine is dead, so that its claims need not wait for their leases.
 //!
-//! Each replica locks a file named after it, and its watchdogs and commands inherit the lock. When
-//! the lock can be taken, all of them are gone.
+//! Each replica locks a file named after it, and shares the lock with its watchdogs and running commands.
+//! When the lock can be taken alone, all of them are gone.
 
 use std::{
     fs::{self, File},
@@ -11,9 +11,10 @@ use std::{
     time::Duration,
 };
 
-use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use soloist_actors::{Coordinator, DeclareDead};
 use uuid::Uuid;
+
+use crate::drivers::hand_down_lock;
 
 pub struct ReplicaLock {
     folder: PathBuf,
@@ -30,10 +31,12 @@ impl ReplicaLock {
             fs::create_dir_all(&folder)?;
             // Locked before it has its name, so that nobody finds it free.
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.as_file().lock()?;
+            file.as_file().lock_shared()?;
             write!(file, "{}", file.as_file().metadata()?.ino())?;
-            fcntl(file.as_file(), F_SETFD(FdFlag::empty()))?;
-            Ok(file.persist(&own)?)
+            let file = file.persist(&own)?;
+            // A file that nobody holds would show this replica as dead.
+            hand_down_lock(&file).inspect_err(|_| drop(fs::remove_file(&own)))?;
+            Ok(file)
         };
         let file = lock().inspect_err(|error| {
             tracing::warn!(%error, data_dir = %data_dir.display(), "data_dir is not writable, so claims will wait for their leases after a crash");

@@ -150,3 +150,18 @@ async fn a_filter_that_a_daemon_keeps_from_flushing_is_named_with_a_step_that_wo
         assert!(log.contains(expected) && log.contains("missing") == redirect.is_empty(), "{log}");
     }
 }
+
+#[actix::test]
+async fn a_daemon_of_a_finished_build_does_not_keep_a_killed_replicas_apps_held() {
+    let world = World::new();
+    world.script("server", SERVER);
+    let mut a = world.replica(&format!("{COMMAND}lease = '10m'")).await;
+    a.ends(&a.run("blog", "setsid ./server blog >/dev/null 2>&1 &").await, "succeeded").await;
+    let daemon = until("it runs", async || world.lines("pid-blog").pop()).await;
+    let deployment = a.run("shop", "gate").await;
+    world.started(&deployment).await;
+    a.kill();
+    a.start().await;
+    a.ends(&deployment, "abandoned").await;
+    assert!(is_running(&daemon));
+}

@@ -5,6 +5,7 @@
 
 mod filters;
 mod protocol;
+mod run_lock;
 mod script;
 mod table;
 mod termination;
@@ -30,8 +31,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-pub use self::protocol::Exit;
 use self::protocol::{Instruction, Leftovers, Report};
+pub use self::{protocol::Exit, run_lock::hand_down_lock};
 
 /// Marks a command's processes, so that they are found even if their watchdog is killed.
 const MARK: &str = "SOLOIST_WATCHDOG";
@@ -123,6 +124,7 @@ impl Program {
             .env_clear()
             .envs(self.environment.iter().cloned())
             .envs(variables.iter().cloned())
+            .envs(run_lock::variable())
             .env(MARK, mark.to_string())
             .process_group(0)
             .stdin(OwnedFd::from(theirs))

@@ -33,6 +33,7 @@ use super::{
     filters::Carriers,
     is_shortage,
     protocol::{Exit, Instruction, Leftovers, Report, line, monotonic},
+    run_lock,
     table::descendants,
     termination::{Termination, leftovers},
 };
@@ -64,6 +65,7 @@ async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     let (instructions, mut reports) = UnixStream::from_std(socket.try_clone()?)?.into_split();
     let mut instructions = BufReader::new(instructions).lines();
 
+    let lock = run_lock::take();
     let ended = |exit: Exit| Report::Ended { exit, leftovers: Leftovers::default() };
     let report = match next(&mut instructions).await {
         Some(Instruction::Until(deadline)) if deadline > monotonic() => match spawn(command, socket) {
@@ -76,6 +78,10 @@ async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
         },
         _ => ended(Exit::Expired),
     };
+    // Only daemons are left. Closing would not do, since they have the same opening.
+    if let Some(lock) = lock {
+        let _ = lock.unlock();
+    }
     let _ = reports.write_all(line(&report).as_bytes()).await;
     // The replica closes the socket when it has read the last of the output.
     while next(&mut instructions).await.is_some() {}
@@ -106,7 +112,7 @@ fn discard_output() -> io::Result<()> {
 fn spawn(command: &[String], mut replica: net::UnixStream) -> io::Result<Pid> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null()).stderr(io::stdout());
+    command.args(arguments).env_remove(run_lock::VARIABLE).stdin(Stdio::null()).stderr(io::stdout());
     // The leader reports itself before it runs, so its session is known whenever this process is killed.
     let prepare = move || {
         let session = setsid()?;
