@@ -86,6 +86,11 @@ pub(super) fn apply(config: &mut Table, variables: impl Iterator<Item = (String,
             ignored.extend((!["url", "token", "config", "log"].contains(&path.as_str())).then(|| name.clone()));
             continue;
         };
+        if key.starts_with("secrets_") && plain != name && has_file && !fits_a_variable(name, value) {
+            // A keystore, or a file that appears later, is for the command to read.
+            set(table, &format!("{key}_file"), value.clone())?;
+            continue;
+        }
         let text = if plain != name && has_file {
             ensure!(!variables.get(plain).is_some_and(is_given), "{plain} and {name} are both set. Keep one.");
             read_secret_file(name, value)?
@@ -106,6 +111,14 @@ pub(super) fn apply(config: &mut Table, variables: impl Iterator<Item = (String,
         set(table, key, text).map_err(|error| anyhow!("{name}: {error}"))?;
     }
     Ok(ignored)
+}
+
+/// Whether the file is there, and holds text that a program can be started with.
+fn fits_a_variable(variable: &str, path: &str) -> bool {
+    // Linux limits NAME=value to 128 KiB. Reading a named pipe would use it up, or wait for ever.
+    let most = (128 * 1024usize).saturating_sub(variable.len()) as u64;
+    std::fs::metadata(path.trim()).is_ok_and(|file| file.is_file() && file.len() < most)
+        && read_secret_file(variable, path).is_ok_and(|text| !text.contains('\0'))
 }
 
 /// Kubernetes and Docker tell every container the address of each service, such as `soloist-alerts`.

@@ -153,3 +153,20 @@ async fn a_database_password_with_a_question_mark_is_masked() {
     let ended = a.ends(&a.run("shop", "echo 'it is ab?SeCrEtTail'").await, "succeeded").await;
     assert_eq!(a.read(&ended, "/log").await.text, "it is ***\n");
 }
+
+#[actix::test]
+async fn a_secret_file_that_no_variable_can_hold_is_passed_by_its_path() {
+    let world = World::new();
+    let mut a = world.prepare(COMMAND);
+    for (name, content) in [("BINARY", vec![0xFF, 0xFE]), ("NUL", vec![b'a', 0]), ("LARGE", vec![b'a'; 200_000])] {
+        fs::write(world.path(name), content).unwrap();
+    }
+    for name in ["BINARY", "NUL", "LARGE", "LATER"] {
+        a.set(&[(&format!("SOLOIST_PUBLISH_SECRETS_{name}_FILE"), world.path(name).to_str().unwrap())]);
+    }
+    a.start().await;
+    fs::write(world.path("LATER"), "here").unwrap();
+    let run =
+        r#"[ -z "${BINARY-}${NUL-}${LARGE-}${LATER-}" ] && ls "$BINARY_FILE" "$NUL_FILE" "$LARGE_FILE" "$LATER_FILE""#;
+    a.ends(&a.run("shop", run).await, "succeeded").await;
+}
