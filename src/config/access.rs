@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use soloist_actors::{AppPattern, Name};
 use utoipa::ToSchema;
 
-use super::{Secret, values::choice};
+use super::{
+    Secret,
+    values::{PLACEHOLDER, choice},
+};
 
 const SHORTEST_SECRET: usize = 16;
 
@@ -32,6 +35,12 @@ pub struct Token {
 pub(super) fn check(tokens: &[Token]) -> Result<()> {
     for (at, Token { name, secret, role, apps }) in tokens.iter().enumerate() {
         let secret = secret.expose();
+        // Another system's password may look like this, but a token is ours to choose, and this one is guessable.
+        let is_name = |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        ensure!(
+            !secret.strip_prefix('$').is_some_and(|name| name.contains('_') && is_name(name)),
+            "tokens[{at}].secret: {PLACEHOLDER}"
+        );
         ensure!(
             secret.len() >= SHORTEST_SECRET && secret.bytes().all(|byte| byte.is_ascii_graphic()),
             "tokens[{at}].secret: use {SHORTEST_SECRET} or more ASCII characters with no spaces. `openssl rand -hex 24` makes one."

@@ -44,7 +44,7 @@ impl<'de> Deserialize<'de> for Verbatim {
     }
 }
 
-const PLACEHOLDER: &str = "this is a placeholder, and Soloist expands none. Write the secret itself, or remove the key and \
+pub(super) const PLACEHOLDER: &str = "this is a placeholder, and Soloist expands none. Write the secret itself, or remove the key and \
     set it in the environment: SOLOIST_ and its path in capitals, such as SOLOIST_DATABASE_URL or SOLOIST_TOKENS_CI_SECRET";
 
 /// How shells, CI systems, Kubernetes and templates refer to a variable.
@@ -61,6 +61,7 @@ fn is_placeholder(text: &str) -> bool {
     BRACKETS.iter().any(|(open, close)| text.strip_circumfix(*open, *close).is_some())
         || text.strip_circumfix('<', '>').is_some_and(is_words)
         || text.strip_circumfix('%', '%').is_some_and(is_name)
+        || text.strip_circumfix("__", "__").is_some_and(is_name)
         || ["$", "$env:", "env:"].iter().any(|mark| text.strip_prefix(mark).is_some_and(is_name))
 }
 

@@ -102,6 +102,8 @@ async fn a_placeholder_is_refused_wherever_a_secret_goes() {
     let tokens = [
         "${DEPLOY_ADMIN_TOKEN}",
         "$DEPLOY_ADMIN_TOKEN",
+        "$deploy_admin_token",
+        "__DEPLOY_ADMIN_TOKEN__",
         "{{deploy_admin_token}}",
         "$(cat_the_admin_token)",
         "<your-admin-token-here>",
