@@ -100,6 +100,8 @@ async fn a_script_that_is_saved_wrongly_is_named_by_check_and_by_the_build() {
         ("'bash', '-e', 'bad.sh'", "set -e\r\necho hello\r\n", "CRLF"),
         ("'./bad.sh'", "\u{feff}#!/bin/bash\nexit 1\n", "BOM"),
         ("'./bad.sh'", "#!/bin/no-such-shell\n", "/bin/no-such-shell"),
+        ("'./bad.sh'", "#!/usr/bin/env nodee\n", "needs nodee"),
+        ("'./bad.sh'", "#!/usr/bin/env -S nodee --fast\n", "needs nodee"),
     ] {
         world.script("bad.sh", script);
         let a = world.replica(&format!("[publish]\ncommand = [{command}]")).await;

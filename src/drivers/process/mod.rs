@@ -82,7 +82,13 @@ impl Program {
                 self.name()
             ));
         }
-        script::defect(&self.arguments, &self.folder)
+        self.script_defect()
+    }
+
+    fn script_defect(&self) -> Option<String> {
+        // The last one counts, since a command's secrets can replace the inherited one.
+        let search_path = self.environment.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.as_os_str());
+        script::defect(&self.arguments, &self.folder, search_path)
     }
 
     /// Returns when all its processes are gone, but for daemons that a command leaves as it exits by itself.
@@ -245,7 +251,7 @@ impl Exit {
     pub fn error(&self, program: &Program) -> Option<String> {
         let name = program.name();
         if matches!(self, Self::Code(1..) | Self::NotStarted(_))
-            && let Some(defect) = script::defect(&program.arguments, &program.folder)
+            && let Some(defect) = program.script_defect()
         {
             let what = if let Self::Code(code) = self {
                 format!("exited with status {code}")

@@ -1,12 +1,12 @@
 //! Finds what keeps a script from running, where the system's own error would mislead.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{ffi::OsStr, fs::File, io::Read, path::Path};
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 
 /// The cause and the step, if `arguments` run a script that is saved wrongly or whose interpreter is missing.
-pub(super) fn defect(arguments: &[String], folder: &Path) -> Option<String> {
-    let find = |program: &str| which::which_in(program, std::env::var_os("PATH"), folder).ok();
+pub(super) fn defect(arguments: &[String], folder: &Path, search_path: Option<&OsStr>) -> Option<String> {
+    let find = |program: &str| which::which_in(program, search_path, folder).ok();
     let (program, rest) = arguments.split_first()?;
     let given_to_shell = rest.iter().find(|argument| folder.join(argument).is_file()).filter(|_| is_shell(program));
     let (name, path) = match given_to_shell {
@@ -25,8 +25,16 @@ pub(super) fn defect(arguments: &[String], folder: &Path) -> Option<String> {
     if first_line.starts_with('\u{feff}') {
         return Some(format!("{name} starts with a byte order mark (BOM). Save it as UTF-8 without one."));
     }
-    let interpreter = first_line.strip_prefix("#!").filter(|_| given_to_shell.is_none())?.split_whitespace().next()?;
-    (!folder.join(interpreter).exists()).then(|| {
+    let mut words = first_line.strip_prefix("#!").filter(|_| given_to_shell.is_none())?.split_whitespace();
+    let mut interpreter = words.next()?;
+    let mut is_missing = !folder.join(interpreter).exists();
+    if !is_missing && interpreter.ends_with("/env") && search_path.is_some() {
+        // Other options, variables and quotes can change what `env` looks for, and where.
+        let is_plain = |word: &&str| !word.starts_with('-') && !word.contains(['=', '$', '"', '\'', '\\']);
+        interpreter = words.find(|word| *word != "-S").filter(is_plain)?;
+        is_missing = find(interpreter).is_none();
+    }
+    is_missing.then(|| {
         format!("{name} needs {interpreter}, which is not installed. Install it, or change the script's first line.")
     })
 }
