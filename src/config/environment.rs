@@ -181,10 +181,12 @@ fn set(table: &mut Table, key: &str, text: String) -> Result<()> {
         windows.retain(|listed, _| !listed.eq_ignore_ascii_case(name));
         windows.insert(name.into(), text.into());
     } else if NOT_TEXT.contains(&key) {
-        let value = text
-            .trim()
-            .parse()
-            .map_err(|_| anyhow!(r#"write the value as in TOML, such as true, 8 or ["./deploy.sh"]."#))?;
+        let advice = if key.starts_with("max_") {
+            "this must be a whole number, with no unit."
+        } else {
+            r#"write the value as in TOML, such as true or ["./deploy.sh"]."#
+        };
+        let value = text.trim().parse().map_err(|_| anyhow!(advice))?;
         table.insert(key.into(), value);
     } else {
         table.insert(key.into(), text.into());

@@ -131,3 +131,12 @@ async fn a_capital_m_is_refused_wherever_a_length_of_time_is_read() {
         assert!(error.contains("minutes or months"), "{error}");
     }
 }
+
+#[actix::test]
+async fn a_size_with_a_unit_is_told_to_be_a_whole_number() {
+    let world = World::new();
+    let mut a = world.prepare(COMMAND);
+    a.set(&[("SOLOIST_PUBLISH_MAX_LOG_BYTES", "10MB")]);
+    let error = a.check().await.exits(1).err;
+    assert!(error.contains("SOLOIST_PUBLISH_MAX_LOG_BYTES: this must be a whole number"), "{error}");
+}
