@@ -131,7 +131,9 @@ fn is_set_by_platform(path: &str, value: &str, all: &BTreeMap<String, String>) -
     };
     // A secret or an alert can have any name, so there only the platform's own link settles it.
     let is_free_name = words.contains(&"secrets") || words.contains(&"windows");
-    (1..words.len()).any(|at| match words[at..] {
+    (0..words.len()).any(|at| match words[at..] {
+        // A bare number is someone's attempt to set the port, which deserves its note.
+        ["port"] if at == 0 => value.split_once("://").is_some_and(|(scheme, _)| is_protocol(scheme)),
         _ if is_free_name && !has_link(&words[..at]) => false,
         ["port"] | ["service", "host"] => true,
         ["port", _, protocol, ..] => is_protocol(protocol),

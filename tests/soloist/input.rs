@@ -31,6 +31,8 @@ async fn a_platforms_own_variables_and_empty_ones_do_not_stop_the_start() {
         .map(|name| (name, "")),
     );
     a.set(&[("SOLOIST_PUBLISH_SECRETS_DB_PORT", "5432")]);
+    let findings = a.check().await.exits(0).out;
+    assert!(!findings.contains("fits no key"), "{findings}");
     a.start().await;
     a.ends(&a.run("shop", "[ $DB_PORT = 5432 ]").await, "succeeded").await;
 
