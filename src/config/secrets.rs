@@ -58,3 +58,22 @@ fn concealed(password: String, url: &str) -> String {
         && (rest.split([':', '/', '@', '?']).any(|word| word == password) || rest.starts_with(&password));
     if is_everyday { format!(":{password}@") } else { password }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_found_whatever_it_holds() {
+        for (url, password) in [
+            ("postgres://u:ab?SeCrEtTail@host/db?sslmode=disable", "ab?SeCrEtTail"),
+            ("postgres://u:ab?c@host/db?sslpassword=key", "key"),
+            ("postgres://host:5432/db?password=a@b", "a@b"),
+            ("postgres://u:a@b%2Fc@one:1,two:2/db", "a@b/c"),
+            ("redis://:a@b@host", "a@b"),
+        ] {
+            assert!(passwords(url).any(|found| found == password), "{url}");
+        }
+        assert_eq!(passwords("https://host:8443?to=me@example.com").count(), 0);
+    }
+}

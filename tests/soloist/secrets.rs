@@ -148,15 +148,6 @@ async fn a_file_can_hold_any_setting() {
 }
 
 #[actix::test]
-async fn a_database_password_with_a_question_mark_is_masked() {
-    let world = World::new();
-    let url = world.database_url.replace("soloist@", "soloist:ab?SeCrEtTail@");
-    let a = world.replica(&format!("database_url = '{url}'\n{COMMAND}")).await;
-    let ended = a.ends(&a.run("shop", "echo 'it is ab?SeCrEtTail'").await, "succeeded").await;
-    assert_eq!(a.read(&ended, "/log").await.text, "it is ***\n");
-}
-
-#[actix::test]
 async fn a_secret_file_that_no_variable_can_hold_is_passed_by_its_path() {
     let world = World::new();
     let mut a = world.prepare(COMMAND);
