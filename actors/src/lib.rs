@@ -32,54 +32,58 @@
 //! # }
 //! ```
 
+// Each module imports only from those in the groups above it.
+mod value;
+
+mod runtime;
+
+mod store;
+
+mod access;
+mod lease;
+
+mod delivery;
+
 mod alert;
-mod availability;
-mod batch;
-mod builder;
-mod check;
-mod coordinator;
-mod error;
-mod handover;
-mod health;
-mod heartbeat;
-mod hint;
-mod metrics;
-mod output;
-mod page;
-mod period;
-mod postgres;
-mod prune;
+
+mod job;
+
+mod build;
+mod workspace;
+
 mod publish;
-mod reconcile;
-mod request;
-mod settings;
-mod shared;
-mod supervise;
-mod text;
-mod threads;
-mod window_claim;
+
+mod coordinator;
 
 pub use async_trait::async_trait;
 
 pub use self::{
-    alert::*,
-    availability::causes,
-    builder::Builder,
-    check::check_stores,
-    coordinator::Coordinator,
-    error::{Code, Error, Result},
-    health::{GetHealth, Health, ListReplicas, Replica, StoreHealth},
-    heartbeat::{Deadline, DeclareDead},
-    metrics::GetMetrics,
-    page::{Page, Paging},
-    period::Period,
-    prune::Prune,
-    publish::*,
-    reconcile::*,
-    request::Request,
-    settings::{AlertSettings, LeaseTerms, PublishSettings, Settings},
-    supervise::ActorHealth,
-    text::{Name, Reason, shorten},
+    access::{Caller, Role},
+    alert::{
+        Alert, Delivery, DeliveryStatus, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome,
+        SinkAnswer, TestSink,
+    },
+    build::{Build, BuildEnd, BuildLog, BuildService, Orchestrator, Remote, RemoteError, RemoteErrorKind, RemoteState},
+    coordinator::{Builder, Coordinator, GetHealth, GetMetrics, Health, Prune, Request, StoreHealth, check_stores},
+    delivery::{LogSink, Notification, Reached, Sink, SinkError},
+    job::{
+        Job, JobOutput, JobRun, JobState, ListJobs, ListRuns, PauseJob, ResumeJob, Run, RunJob, RunStatus, Schedule,
+    },
+    lease::{Deadline, DeclareDead, ListReplicas, Replica},
+    publish::{
+        App, Cancel, DeleteApp, Freeze, GetApp, GetDeployment, GetResult, IfBusy, ListApps, ListDeployments, LogFrom,
+        LogPage, Publish, PublishOutcome, ReadLog, Rollback, Spec, Unfreeze,
+    },
+    runtime::ActorHealth,
+    value::{
+        AlertName, AlertSettings, AlertStatus, AppId, AppPattern, Backoff, Code, Deployment, Error, Hold,
+        IdempotencyKey, Labels, LeaseTerms, Name, Page, Paging, Params, Period, PublishSettings, Reason, Result,
+        Revision, Settings, Severity, Slug, Status, Subject, causes, shorten,
+    },
+    workspace::{
+        DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxId, SandboxProvider, Workspace,
+        WorkspaceState,
+    },
 };
 
 #[cfg(test)]

@@ -60,7 +60,7 @@ struct Sandboxes(u32);
 impl SandboxProvider for Sandboxes {
     async fn list(&self) -> Result<Vec<Sandbox>, String> {
         let id = |n: u32| format!("sandbox-{}", u64::from(n) * 2_654_435_761 % 4_294_967_296);
-        Ok((1..=self.0).map(|n| Sandbox { id: id(n), state: Some(WorkspaceState::Running) }).collect())
+        Ok((1..=self.0).map(|n| Sandbox::new(id(n), Some(WorkspaceState::Running))).collect())
     }
 
     async fn get(&self, id: &str) -> Result<Option<WorkspaceState>, String> {
@@ -79,8 +79,9 @@ pub async fn reconcile() {
             .await
             .unwrap();
         let passes = async |passes: usize| {
-            let runs =
-                async || soloist.send(ListRuns { job: job.clone(), paging: Paging::default() }).await.unwrap().items;
+            let runs = async || {
+                soloist.send(ListRuns { paging: Paging::default(), ..ListRuns::new(job.clone()) }).await.unwrap().items
+            };
             until("the pass ends", async || Some(runs().await).filter(|runs| runs.len() == passes)?.remove(0).report)
                 .await
         };

@@ -61,7 +61,7 @@ impl Command {
             Self::Raise { about, severity, window } => api.print(
                 &api.write(Method::POST, &["alerts"], &Raise { severity, window, ..about.into() }).await?,
                 |outcome| match outcome {
-                    RaiseOutcome::Accepted { id } => format!("accepted {id}"),
+                    RaiseOutcome::Accepted { id, .. } => format!("accepted {id}"),
                     RaiseOutcome::Duplicate => "duplicate".into(),
                 },
             ),

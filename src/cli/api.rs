@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use reqwest::{Client, Method, RequestBuilder, Response, header::AUTHORIZATION};
 use serde::{Serialize, de::DeserializeOwned};
-use soloist_actors::{Code, Health, Page, Paging};
+use soloist_actors::{Backoff, Code, Health, Page, Paging};
 
 use super::{TRY_LATER, show};
 use crate::{
@@ -70,7 +70,11 @@ impl Api {
     ) -> Result<Page<T>> {
         let mut all: Page<T> = Vec::new().into();
         loop {
-            let paging = Paging { cursor: all.next.take(), limit: Some((limit - all.items.len() as u32).min(1000)) };
+            let paging = Paging {
+                cursor: all.next.take(),
+                limit: Some((limit - all.items.len() as u32).min(1000)),
+                ..Paging::default()
+            };
             let page: Page<T> = self.call(self.request(Method::GET, path).query(filter).query(&paging)).await?;
             all.items.extend(page.items);
             all.next = page.next;
@@ -82,7 +86,7 @@ impl Api {
 
     /// Repeats the request for a while if the server is unavailable. A refusal comes as a [`Problem`].
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let began = Instant::now();
+        let (began, mut failures) = (Instant::now(), 0);
         loop {
             let problem =
                 match self.attempt(request.try_clone().ok_or_else(|| anyhow!("The request cannot be made."))?).await {
@@ -92,7 +96,8 @@ impl Api {
             if problem.status != 503 || !self.reached.get() || began.elapsed() > PATIENCE {
                 return Err(problem.into());
             }
-            tokio::time::sleep(RETRY_PAUSE.mul_f64(1.0 + 2.0 * fastrand::f64())).await;
+            failures += 1;
+            tokio::time::sleep(Backoff::new(RETRY_PAUSE * 2, RETRY_PAUSE * 3).pause(failures)).await;
         }
     }
 

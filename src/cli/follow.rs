@@ -84,12 +84,15 @@ pub async fn to_end(api: &Api, mut id: Uuid) -> Result<Deployment> {
         let ended = follow(api, id, None, print)
             .await
             .with_context(|| format!("The publish goes on; `soloist logs -f {id}` follows it"))?;
-        let Some(later) = ended.replaced_by else { return Ok(ended) };
-        let later: Deployment = api.get(&["deployments", &later.to_string()]).await?;
-        if !later.is_request(&ended.slug, &ended.revision, &ended.params) {
+        if ended.status != Status::Superseded {
             return Ok(ended);
         }
-        id = later.id;
+        let result: Deployment =
+            api.call(api.request(Method::GET, &["deployments", &id.to_string()]).query(&[("result", true)])).await?;
+        if result.id == id {
+            return Ok(ended);
+        }
+        id = result.id;
     }
 }
 

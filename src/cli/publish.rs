@@ -66,7 +66,14 @@ fn pair(text: &str) -> Result<(String, String)> {
 impl Publish {
     pub async fn run(self, api: &Api) -> Result<ExitCode> {
         let Self { app, revision, slug, params, sequence, manner } = self;
-        let spec = Spec { slug, revision, params: Params::new(params)?, if_busy: manner.if_busy(), sequence };
+        let spec = Spec {
+            slug,
+            revision,
+            params: Params::new(params)?,
+            if_busy: manner.if_busy(),
+            sequence,
+            ..Spec::default()
+        };
         manner.ask(api, &app, "publish", &spec).await
     }
 }

@@ -1,33 +1,18 @@
 //! The `[[tokens]]` entries.
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
-use soloist_actors::{AppPattern, Name};
-use utoipa::ToSchema;
+use serde::Deserialize;
+use soloist_actors::{AppPattern, Name, Role};
 
-use super::{
-    Secret,
-    values::{PLACEHOLDER, choice},
-};
+use super::{Secret, values::PLACEHOLDER};
 
 const SHORTEST_SECRET: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Read,
-    Publish,
-    Alert,
-    Admin,
-}
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Token {
     pub name: Name,
     pub secret: Secret,
-    #[serde(deserialize_with = "choice")]
     pub role: Role,
     pub apps: Option<Vec<AppPattern>>,
 }

@@ -114,14 +114,14 @@ impl Config {
                 only_for("command", &[("grace", publish.grace.is_some())])?;
                 let limit = publish.request_timeout.unwrap_or(Period::secs(10));
                 let limit = limit.within("request_timeout", Period::millis(100), Period::secs(600))?;
-                Ok(builder.orchestrator(HttpOrchestrator::new(url.clone(), publish.token.as_ref(), limit.0)?))
+                Ok(builder.orchestrator(HttpOrchestrator::remote(url.clone(), publish.token.as_ref(), limit.0)?))
             }
             _ => bail!(ONE_OF),
         }
     }
 
     fn add_job(&self, builder: Builder, job: &Job) -> Result<Builder> {
-        let schedule = Schedule { name: job.name.clone(), every: job.every, catch_up: job.catch_up };
+        let schedule = Schedule { catch_up: job.catch_up, ..Schedule::new(job.name.clone(), job.every) };
         let timeout =
             job.timeout.map(|limit| limit.within("timeout", Period::secs(1), Period::days(366))).transpose()?;
         match (&job.command, &job.url) {

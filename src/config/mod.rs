@@ -18,7 +18,7 @@ use serde::Deserialize;
 use soloist_actors::Period;
 
 pub use self::{
-    access::{Role, Token},
+    access::Token,
     environment::read_secret_file,
     values::{Address, LogFormat, Secret},
 };
@@ -179,7 +179,10 @@ mod tests {
         let config = parse(text, &variables).unwrap();
         assert_eq!(config.namespace, "b");
         assert_eq!(config.publish.unwrap().max_builds, Some(3));
-        assert_eq!((config.tokens[0].secret.expose(), config.tokens[0].role), ("1234567890123456", Role::Publish));
+        assert_eq!(
+            (config.tokens[0].secret.expose(), config.tokens[0].role),
+            ("1234567890123456", soloist_actors::Role::Publish)
+        );
     }
 
     #[test]

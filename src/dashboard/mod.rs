@@ -11,7 +11,7 @@ use actix_web::{
 use serde::Deserialize;
 use soloist_actors::Code;
 
-use crate::http::{Access, Body, Caller, Problem, access};
+use crate::http::{Access, Body, Problem, Session, access};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
@@ -56,7 +56,7 @@ fn served(mut response: HttpResponseBuilder, name: &str, text: &'static str) -> 
 
 /// The sign-in page stands at the same address, so that a link into the page survives it.
 #[get("/")]
-async fn index(caller: Result<Caller, Problem>) -> Result<HttpResponse, Problem> {
+async fn index(caller: Result<Session, Problem>) -> Result<HttpResponse, Problem> {
     match caller {
         Ok(_) => Ok(served(HttpResponse::Ok(), "index.html", include_str!("assets/index.html"))),
         Err(problem) if problem.code == Code::Unauthorized => {
@@ -67,7 +67,7 @@ async fn index(caller: Result<Caller, Problem>) -> Result<HttpResponse, Problem>
 }
 
 #[get("/assets/{name}")]
-async fn asset(caller: Result<Caller, Problem>, name: Path<String>) -> Result<HttpResponse, Problem> {
+async fn asset(caller: Result<Session, Problem>, name: Path<String>) -> Result<HttpResponse, Problem> {
     let find =
         |assets: &[(&str, &'static str)]| assets.iter().find(|(known, _)| **known == *name).map(|(_, text)| *text);
     let text = match find(OPEN) {

@@ -14,8 +14,10 @@ use sha2::Sha256;
 use soloist_actors::Code;
 use subtle::ConstantTimeEq;
 
-use super::{Caller, Problem, caller::Identity};
-use crate::config::{Address, Role, Secret, Token};
+use soloist_actors::{Caller, Role};
+
+use super::{Problem, session::Identity};
+use crate::config::{Address, Secret, Token};
 
 pub const COOKIE: &str = "soloist_signin";
 /// A browser sends it across sites only after a preflight, which is never granted.
@@ -23,23 +25,25 @@ const PAGE_HEADER: &str = "x-soloist-page";
 const SIGNED_IN_FOR: time::Duration = time::Duration::hours(12);
 
 pub struct Access {
-    tokens: Vec<(Secret, Caller)>,
-    local: Caller,
+    tokens: Vec<(Secret, Arc<Identity>)>,
+    local: Arc<Identity>,
 }
 
 impl Access {
     pub fn new(tokens: Vec<Token>) -> Self {
-        let caller = |name: String, role: Role, apps| Caller(Arc::new(Identity { name, role, apps, signs_in: true }));
+        let caller = |name: String, role: Role, apps| {
+            Arc::new(Identity { caller: Caller { apps, ..Caller::new(name, role) }, signs_in: true })
+        };
         Self {
             tokens: tokens
                 .into_iter()
                 .map(|token| (token.secret, caller(token.name.to_string(), token.role, token.apps)))
                 .collect(),
-            local: Caller(Arc::new(Identity { name: "local".into(), role: Role::Admin, apps: None, signs_in: false })),
+            local: Arc::new(Identity { caller: Caller::new("local", Role::Admin), signs_in: false }),
         }
     }
 
-    pub fn identify(&self, request: &HttpRequest) -> Result<Caller, Problem> {
+    pub fn identify(&self, request: &HttpRequest) -> Result<Arc<Identity>, Problem> {
         if self.tokens.is_empty() {
             return self.check_origin(request).map(|()| self.local.clone());
         }
@@ -102,17 +106,19 @@ impl Access {
         Ok((cookie.secure(secure).max_age(SIGNED_IN_FOR).finish(), page_key(secret)))
     }
 
-    fn by_secret(&self, secret: &str) -> Result<&(Secret, Caller), Problem> {
-        let fits = |(known, _): &&(Secret, Caller)| known.expose().as_bytes().ct_eq(secret.trim().as_bytes()).into();
+    fn by_secret(&self, secret: &str) -> Result<&(Secret, Arc<Identity>), Problem> {
+        let fits =
+            |(known, _): &&(Secret, Arc<Identity>)| known.expose().as_bytes().ct_eq(secret.trim().as_bytes()).into();
         self.tokens.iter().find(fits).ok_or_else(|| {
             Problem::new(Code::Unauthorized, "This token is not known. Use the secret of a [[tokens]] entry.")
         })
     }
 
-    fn by_cookie(&self, value: &str) -> Option<&(Secret, Caller)> {
+    fn by_cookie(&self, value: &str) -> Option<&(Secret, Arc<Identity>)> {
         let until = value.split_once('.')?.0.parse().ok().filter(|until| *until > Timestamp::now().as_second())?;
-        let fits =
-            |(secret, _): &&(Secret, Caller)| cookie_value(secret, until).as_bytes().ct_eq(value.as_bytes()).into();
+        let fits = |(secret, _): &&(Secret, Arc<Identity>)| {
+            cookie_value(secret, until).as_bytes().ct_eq(value.as_bytes()).into()
+        };
         self.tokens.iter().find(fits)
     }
 }

@@ -23,7 +23,7 @@ use soloist_actors::{Code, Error, Labels, PrometheusAlert};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use super::{Caller, Need, Problem, Routes, Soloist, body};
+use super::{Problem, Routes, Session, body};
 
 const BODY_LIMIT: usize = 8 << 20;
 const MAX_ALERTS: usize = 20_000;
@@ -58,23 +58,20 @@ struct PostableAlert {
     (status = "default", body = String, content_type = "application/json", description = "What went wrong. Valid alerts were taken."),
 ))]
 #[post("/api/v2/alerts")]
-async fn post_alerts(
-    caller: Result<Caller, Problem>,
-    soloist: Soloist,
-    request: HttpRequest,
-    payload: Payload,
-) -> HttpResponse {
+async fn post_alerts(session: Result<Session, Problem>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let take = async {
-        caller?.needs(Need::Alert)?;
+        let session = session?;
+        // Before the body is read.
+        session.authorize(&PrometheusAlert::default()).await?;
         let (bytes, _permit) = body::read(&request, payload, BODY_LIMIT).await?;
         let budget = if bytes.len() <= body::LIMIT { &PARSED_SMALL } else { &PARSED };
         let _room = budget.acquire_many(bytes.len() as u32).await;
         let unread = |_| Error::new(Code::Internal, "The body could not be read. Send it again.");
         let sets = block(move || label_sets(body::trim(&bytes))).await.map_err(unread)??;
         let apply = |(at, alert): Entry| {
-            let soloist = &soloist;
+            let session = &session;
             async move {
-                let result = async { Ok(soloist.send(alert?).await?) }.await;
+                let result = async { Ok(session.send(alert?).await?) }.await;
                 result
                     .map_err(|problem: Problem| Problem::new(problem.code, format!("alert {}: {problem}", at + 1)))
                     .err()

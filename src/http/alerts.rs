@@ -11,7 +11,7 @@ use soloist_actors::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist};
+use super::{Answer, Body, Problem, Query, Routes, Session};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(resolve).service(list_alerts).service(test_sink);
@@ -23,9 +23,8 @@ pub fn routes(config: &mut impl Routes) {
     (status = 200, body = RaiseOutcome, description = "A duplicate"),
 ))]
 #[post("/v1/alerts")]
-pub async fn raise(caller: Caller, soloist: Soloist, alert: Body<Raise>) -> Result<HttpResponse, Problem> {
-    caller.needs(Need::Alert)?;
-    let outcome = soloist.send(alert.0).await?;
+pub async fn raise(session: Session, alert: Body<Raise>) -> Result<HttpResponse, Problem> {
+    let outcome = session.send(alert.0).await?;
     Ok(if outcome == RaiseOutcome::Duplicate { HttpResponse::Ok() } else { HttpResponse::Accepted() }.json(outcome))
 }
 
@@ -37,9 +36,8 @@ struct Resolution {
 /// Resolve an alert
 #[utoipa::path(request_body = Resolve, responses((status = 200, body = Resolution, description = "What was done")))]
 #[post("/v1/alerts/resolve")]
-async fn resolve(caller: Caller, soloist: Soloist, alert: Body<Resolve>) -> Answer<Resolution> {
-    caller.needs(Need::Alert)?;
-    Ok(Json(Resolution { outcome: soloist.send(alert.0).await? }))
+async fn resolve(session: Session, alert: Body<Resolve>) -> Answer<Resolution> {
+    Ok(Json(Resolution { outcome: session.send(alert.0).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -50,14 +48,8 @@ struct Filter {
 /// List alerts with their deliveries
 #[utoipa::path(params(Filter, Paging), responses((status = 200, body = Page<Alert>, description = "Newest first")))]
 #[get("/v1/alerts")]
-async fn list_alerts(
-    caller: Caller,
-    soloist: Soloist,
-    filter: Query<Filter>,
-    paging: Query<Paging>,
-) -> Answer<Page<Alert>> {
-    caller.needs(Need::ReadAlerts)?;
-    Ok(Json(soloist.send(ListAlerts { name: filter.0.name, paging: paging.0 }).await?))
+async fn list_alerts(session: Session, filter: Query<Filter>, paging: Query<Paging>) -> Answer<Page<Alert>> {
+    Ok(Json(session.send(ListAlerts { name: filter.0.name, paging: paging.0, ..ListAlerts::default() }).await?))
 }
 
 /// Send a trial alert to one sink
@@ -66,7 +58,6 @@ async fn list_alerts(
     responses((status = 200, body = SinkAnswer, description = "What the sink said")),
 )]
 #[post("/v1/sinks/{name}/test")]
-async fn test_sink(caller: Caller, soloist: Soloist, name: Path<Name>) -> Answer<SinkAnswer> {
-    caller.needs(Need::Alert)?;
-    Ok(Json(soloist.send(TestSink(name.into_inner())).await?))
+async fn test_sink(session: Session, name: Path<Name>) -> Answer<SinkAnswer> {
+    Ok(Json(session.send(TestSink(name.into_inner())).await?))
 }

@@ -12,7 +12,7 @@ use soloist_actors::{
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist};
+use super::{Answer, Body, Problem, Query, Routes, Session};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(list_apps).service(get_app).service(delete_app).service(history);
@@ -27,7 +27,7 @@ fn idempotency_key(request: &HttpRequest) -> Result<Option<IdempotencyKey>, Prob
 fn present(outcome: PublishOutcome) -> HttpResponse {
     match outcome {
         PublishOutcome::Accepted(deployment) => HttpResponse::Accepted().json(deployment),
-        PublishOutcome::InProgress { running, same_request, rollback_to } => {
+        PublishOutcome::InProgress { running, same_request, rollback_to, .. } => {
             Problem::in_progress(&running, same_request, rollback_to).error_response()
         }
     }
@@ -41,16 +41,16 @@ fn present(outcome: PublishOutcome) -> HttpResponse {
 )]
 #[post("/v1/apps/{app}/publish")]
 pub async fn publish(
-    caller: Caller,
-    soloist: Soloist,
+    session: Session,
     request: HttpRequest,
     app: Path<AppId>,
     spec: Body<Spec>,
 ) -> Result<HttpResponse, Problem> {
-    caller.needs_on_app(Need::Publish, &app)?;
     let idempotency_key = idempotency_key(&request)?;
     Ok(present(
-        soloist.send(Publish { app: app.into_inner(), spec: spec.0, by: caller.name.clone(), idempotency_key }).await?,
+        session
+            .send(Publish { spec: spec.0, idempotency_key, ..Publish::new(app.into_inner(), session.name()) })
+            .await?,
     ))
 }
 
@@ -71,16 +71,16 @@ struct RollbackBody {
 )]
 #[post("/v1/apps/{app}/rollback")]
 async fn rollback(
-    caller: Caller,
-    soloist: Soloist,
+    session: Session,
     request: HttpRequest,
     app: Path<AppId>,
     body: Body<RollbackBody>,
 ) -> Result<HttpResponse, Problem> {
-    caller.needs_on_app(Need::Publish, &app)?;
     let (RollbackBody { to, if_busy }, idempotency_key) = (body.0, idempotency_key(&request)?);
     Ok(present(
-        soloist.send(Rollback { app: app.into_inner(), to, if_busy, by: caller.name.clone(), idempotency_key }).await?,
+        session
+            .send(Rollback { to, if_busy, idempotency_key, ..Rollback::new(app.into_inner(), session.name()) })
+            .await?,
     ))
 }
 
@@ -93,20 +93,10 @@ struct Search {
 /// List apps
 #[utoipa::path(params(Search, Paging), responses((status = 200, body = Page<App>, description = "Apps, by id")))]
 #[get("/v1/apps")]
-async fn list_apps(
-    caller: Caller,
-    soloist: Soloist,
-    search: Query<Search>,
-    paging: Query<Paging>,
-) -> Answer<Page<App>> {
-    caller.needs_role(Need::Read)?;
+async fn list_apps(session: Session, search: Query<Search>, paging: Query<Paging>) -> Answer<Page<App>> {
     Ok(Json(
-        soloist
-            .send(ListApps {
-                search: search.0.search.unwrap_or_default(),
-                among: caller.apps.clone(),
-                paging: paging.0,
-            })
+        session
+            .send(ListApps { search: search.0.search.unwrap_or_default(), paging: paging.0, ..ListApps::default() })
             .await?,
     ))
 }
@@ -114,17 +104,15 @@ async fn list_apps(
 /// Read an app
 #[utoipa::path(params(("app" = AppId, Path)), responses((status = 200, body = App, description = "The app")))]
 #[get("/v1/apps/{app}")]
-async fn get_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<App> {
-    caller.needs_on_app(Need::Read, &app)?;
-    Ok(Json(soloist.send(GetApp(app.into_inner())).await?))
+async fn get_app(session: Session, app: Path<AppId>) -> Answer<App> {
+    Ok(Json(session.send(GetApp(app.into_inner())).await?))
 }
 
 /// Delete an app with its history
 #[utoipa::path(params(("app" = AppId, Path)), responses((status = 204, description = "Deleted")))]
 #[delete("/v1/apps/{app}")]
-async fn delete_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Result<HttpResponse, Problem> {
-    caller.needs_on_app(Need::Admin, &app)?;
-    soloist.send(DeleteApp(app.into_inner())).await?;
+async fn delete_app(session: Session, app: Path<AppId>) -> Result<HttpResponse, Problem> {
+    session.send(DeleteApp(app.into_inner())).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -134,14 +122,8 @@ async fn delete_app(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Resul
     responses((status = 200, body = Page<Deployment>, description = "Newest first")),
 )]
 #[get("/v1/apps/{app}/deployments")]
-async fn history(
-    caller: Caller,
-    soloist: Soloist,
-    app: Path<AppId>,
-    paging: Query<Paging>,
-) -> Answer<Page<Deployment>> {
-    caller.needs_on_app(Need::Read, &app)?;
-    Ok(Json(soloist.send(ListDeployments { app: app.into_inner(), paging: paging.0 }).await?))
+async fn history(session: Session, app: Path<AppId>, paging: Query<Paging>) -> Answer<Page<Deployment>> {
+    Ok(Json(session.send(ListDeployments { paging: paging.0, ..ListDeployments::new(app.into_inner()) }).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -157,15 +139,13 @@ pub struct Why {
     responses((status = 200, body = App, description = "The frozen app")),
 )]
 #[put("/v1/apps/{app}/freeze")]
-async fn freeze(caller: Caller, soloist: Soloist, app: Path<AppId>, why: Body<Why>) -> Answer<App> {
-    caller.needs_on_app(Need::Admin, &app)?;
-    Ok(Json(soloist.send(Freeze { app: app.into_inner(), by: caller.name.clone(), reason: why.0.reason }).await?))
+async fn freeze(session: Session, app: Path<AppId>, why: Body<Why>) -> Answer<App> {
+    Ok(Json(session.send(Freeze { reason: why.0.reason, ..Freeze::new(app.into_inner(), session.name()) }).await?))
 }
 
 /// Lift a freeze
 #[utoipa::path(params(("app" = AppId, Path)), responses((status = 200, body = App, description = "The app")))]
 #[delete("/v1/apps/{app}/freeze")]
-async fn unfreeze(caller: Caller, soloist: Soloist, app: Path<AppId>) -> Answer<App> {
-    caller.needs_on_app(Need::Admin, &app)?;
-    Ok(Json(soloist.send(Unfreeze(app.into_inner())).await?))
+async fn unfreeze(session: Session, app: Path<AppId>) -> Answer<App> {
+    Ok(Json(session.send(Unfreeze(app.into_inner())).await?))
 }

@@ -10,11 +10,13 @@ use actix_web::{
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use soloist_actors::{Cancel, Code, Deployment, Error, GetDeployment, LogFrom, LogPage, Period, ReadLog, Status};
+use soloist_actors::{
+    Cancel, Code, Deployment, Error, GetDeployment, GetResult, LogFrom, LogPage, Period, ReadLog, Status,
+};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::{Answer, Body, Caller, Client, Need, Problem, Query, Routes, Soloist};
+use super::{Answer, Body, Client, Problem, Query, Routes, Session};
 use crate::log_pages;
 
 /// Proxies close a stream that stays silent.
@@ -30,20 +32,24 @@ pub fn routes(config: &mut impl Routes) {
 struct Wait {
     /// How long to wait for a final state, up to 10m.
     wait: Option<Period>,
+    /// If an equal request has superseded the deployment, answer with that one, whose result counts instead.
+    result: Option<bool>,
 }
 
 /// Read a deployment
 #[utoipa::path(params(Wait), responses((status = 200, body = Deployment, description = "The deployment")))]
 #[get("/v1/deployments/{id}")]
 async fn get_deployment(
-    caller: Caller,
-    soloist: Soloist,
+    session: Session,
     request: HttpRequest,
     id: Path<Uuid>,
     wait: Query<Wait>,
 ) -> Answer<Deployment> {
-    caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
-    let read = |wait: Period| soloist.send(GetDeployment { id: *id, wait });
+    let follows_successor = wait.0.result.unwrap_or(false);
+    let read = async |wait: Period| match follows_successor {
+        true => session.send(GetResult::new(*id, wait)).await,
+        false => session.send(GetDeployment { id: *id, wait }).await,
+    };
     Ok(Json(tokio::select! {
         deployment = read(wait.0.wait.unwrap_or_default()) => deployment,
         // It may have closed only its sending side, and still read.
@@ -64,10 +70,9 @@ struct CancelBody {
     responses((status = 200, body = Deployment, description = "The deployment. It is `building` until the build has stopped.")),
 )]
 #[post("/v1/deployments/{id}/cancel")]
-async fn cancel(caller: Caller, soloist: Soloist, id: Path<Uuid>, body: Body<CancelBody>) -> Answer<Deployment> {
+async fn cancel(session: Session, id: Path<Uuid>, body: Body<CancelBody>) -> Answer<Deployment> {
     let force = body.0.force.unwrap_or(false);
-    caller.needs_on_deployment(if force { Need::Admin } else { Need::Publish }, *id, &soloist).await?;
-    Ok(Json(soloist.send(Cancel { id: *id, by: caller.name.clone(), force }).await?))
+    Ok(Json(session.send(Cancel { force, ..Cancel::new(*id, session.name()) }).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -80,18 +85,17 @@ struct Start {
 }
 
 impl Start {
-    async fn read(&self, soloist: &Soloist, id: Uuid) -> Result<Arc<LogPage>, Error> {
+    async fn read(&self, session: &Session, id: Uuid) -> Result<Arc<LogPage>, Error> {
         let from = self.after.map(LogFrom::After).or(self.tail.map(LogFrom::Last)).unwrap_or(LogFrom::After(0));
-        soloist.send(ReadLog { id, from, wait: Period::default(), status: None }).await
+        session.send(ReadLog::new(id, from)).await
     }
 }
 
 /// Read a log as it is now
 #[utoipa::path(params(Start), responses((status = 200, body = String, content_type = "text/plain", description = "The log")))]
 #[get("/v1/deployments/{id}/log")]
-async fn log(caller: Caller, soloist: Soloist, id: Path<Uuid>, start: Query<Start>) -> Result<HttpResponse, Problem> {
-    caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
-    let pages = log_pages::starting_with(start.0.read(&soloist, *id).await?, soloist.get_ref().clone());
+async fn log(session: Session, id: Path<Uuid>, start: Query<Start>) -> Result<HttpResponse, Problem> {
+    let pages = log_pages::starting_with(start.0.read(&session, *id).await?, session.unchecked());
     Ok(HttpResponse::Ok()
         .content_type("text/plain; charset=utf-8")
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
@@ -116,22 +120,20 @@ struct Event {
 )]
 #[get("/v1/deployments/{id}/events")]
 async fn events(
-    caller: Caller,
-    soloist: Soloist,
+    session: Session,
     request: HttpRequest,
     id: Path<Uuid>,
     Query(mut start): Query<Start>,
 ) -> Result<HttpResponse, Problem> {
-    caller.needs_on_deployment(Need::Read, *id, &soloist).await?;
     if let Some(last) = request.headers().get("last-event-id").filter(|last| !last.is_empty()) {
         let line = last.to_str().ok().and_then(|last| last.trim().parse().ok());
         start.after =
             Some(line.ok_or_else(|| Error::invalid("Last-Event-ID is not a line number. Send the last id you got."))?);
     }
-    let first = start.read(&soloist, *id).await?;
+    let first = start.read(&session, *id).await?;
     let opening = stream::iter(["retry: 1000\n".to_owned()].into_iter().chain(render(first.clone(), None)));
     let client = Client::of(&request);
-    let rest = stream::unfold((soloist, first), move |(soloist, page)| async move {
+    let rest = stream::unfold((session.unchecked(), first), move |(soloist, page)| async move {
         if page.is_end() || soloist.has_stopped() {
             return None;
         }

@@ -6,7 +6,7 @@ use actix_web::{
 };
 use soloist_actors::{JobState, ListJobs, ListRuns, Name, Page, Paging, PauseJob, ResumeJob, Run, RunJob};
 
-use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist, apps::Why};
+use super::{Answer, Body, Problem, Query, Routes, Session, apps::Why};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(list_jobs).service(list_runs).service(run_job).service(pause_job).service(resume_job);
@@ -15,9 +15,8 @@ pub fn routes(config: &mut impl Routes) {
 /// List jobs
 #[utoipa::path(responses((status = 200, body = Page<JobState>, description = "The jobs of all replicas")))]
 #[get("/v1/jobs")]
-async fn list_jobs(caller: Caller, soloist: Soloist) -> Answer<Page<JobState>> {
-    caller.needs(Need::Read)?;
-    Ok(Json(soloist.send(ListJobs).await?))
+async fn list_jobs(session: Session) -> Answer<Page<JobState>> {
+    Ok(Json(session.send(ListJobs).await?))
 }
 
 /// List a job's runs
@@ -26,9 +25,8 @@ async fn list_jobs(caller: Caller, soloist: Soloist) -> Answer<Page<JobState>> {
     responses((status = 200, body = Page<Run>, description = "Newest first")),
 )]
 #[get("/v1/jobs/{name}/runs")]
-async fn list_runs(caller: Caller, soloist: Soloist, name: Path<Name>, paging: Query<Paging>) -> Answer<Page<Run>> {
-    caller.needs(Need::Read)?;
-    Ok(Json(soloist.send(ListRuns { job: name.into_inner(), paging: paging.0 }).await?))
+async fn list_runs(session: Session, name: Path<Name>, paging: Query<Paging>) -> Answer<Page<Run>> {
+    Ok(Json(session.send(ListRuns { paging: paging.0, ..ListRuns::new(name.into_inner()) }).await?))
 }
 
 /// Run a job now
@@ -37,9 +35,8 @@ async fn list_runs(caller: Caller, soloist: Soloist, name: Path<Name>, paging: Q
     responses((status = 202, body = JobState, description = "It runs as soon as no other run is under way")),
 )]
 #[post("/v1/jobs/{name}/run")]
-async fn run_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Result<HttpResponse, Problem> {
-    caller.needs(Need::Admin)?;
-    Ok(HttpResponse::Accepted().json(soloist.send(RunJob(name.into_inner())).await?))
+async fn run_job(session: Session, name: Path<Name>) -> Result<HttpResponse, Problem> {
+    Ok(HttpResponse::Accepted().json(session.send(RunJob(name.into_inner())).await?))
 }
 
 /// Pause a job
@@ -49,15 +46,13 @@ async fn run_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Result<H
     responses((status = 200, body = JobState, description = "The paused job")),
 )]
 #[put("/v1/jobs/{name}/pause")]
-async fn pause_job(caller: Caller, soloist: Soloist, name: Path<Name>, why: Body<Why>) -> Answer<JobState> {
-    caller.needs(Need::Admin)?;
-    Ok(Json(soloist.send(PauseJob { job: name.into_inner(), by: caller.name.clone(), reason: why.0.reason }).await?))
+async fn pause_job(session: Session, name: Path<Name>, why: Body<Why>) -> Answer<JobState> {
+    Ok(Json(session.send(PauseJob { reason: why.0.reason, ..PauseJob::new(name.into_inner(), session.name()) }).await?))
 }
 
 /// Resume a job
 #[utoipa::path(params(("name" = Name, Path)), responses((status = 200, body = JobState, description = "The job")))]
 #[delete("/v1/jobs/{name}/pause")]
-async fn resume_job(caller: Caller, soloist: Soloist, name: Path<Name>) -> Answer<JobState> {
-    caller.needs(Need::Admin)?;
-    Ok(Json(soloist.send(ResumeJob(name.into_inner())).await?))
+async fn resume_job(session: Session, name: Path<Name>) -> Answer<JobState> {
+    Ok(Json(session.send(ResumeJob(name.into_inner())).await?))
 }

@@ -5,7 +5,6 @@ mod alertmanager;
 mod alerts;
 mod apps;
 mod body;
-mod caller;
 mod connection;
 mod deployments;
 mod jobs;
@@ -13,6 +12,7 @@ mod openapi;
 pub mod problem;
 mod query;
 mod replica;
+mod session;
 mod workspaces;
 
 use std::{net::TcpListener, time::Duration};
@@ -29,10 +29,10 @@ use soloist_actors::Coordinator;
 pub use self::{
     access::Access,
     body::Body,
-    caller::{Caller, Need},
     connection::{Client, limit_stalled_readers},
     problem::Problem,
     replica::Purpose,
+    session::Session,
 };
 use self::{openapi::Routes, query::Query};
 use crate::{config::Token, dashboard, mcp};
@@ -68,7 +68,7 @@ pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token
             .app_data(PathConfig::default().error_handler(|error, _| Problem::bad_path(&error).into()))
             .service(openapi::document)
             .configure(dashboard::routes)
-            .configure(|config| mcp::routes(config, &coordinator))
+            .configure(mcp::routes)
             .default_service(web::to(openapi::no_route))
             .wrap_fn(move |request, service| {
                 // Clients move to another replica between requests, and none is cut off in the middle of one.

@@ -14,7 +14,7 @@ use soloist_actors::{AlertName, AppId, Code, Name, Period};
 use utoipa::OpenApi;
 use utoipa_actix_web::{AppExt, OpenApiFactory, service_config::ServiceConfig};
 
-use super::{Caller, Problem, problem, routes};
+use super::{Problem, Session, problem, routes};
 
 /// Takes the one list of routes: the server does, and so does the document, once someone asks for it.
 pub trait Routes {
@@ -64,11 +64,11 @@ fn complete(gathered: utoipa::openapi::OpenApi) -> Value {
 }
 
 #[get("/openapi.json")]
-pub async fn document(_: Caller) -> Json<&'static Value> {
+pub async fn document(_: Session) -> Json<&'static Value> {
     Json(&DOCUMENT)
 }
 
-pub async fn no_route(_: Caller, request: HttpRequest) -> HttpResponse {
+pub async fn no_route(_: Session, request: HttpRequest) -> HttpResponse {
     let Some(methods) = request.match_pattern().and_then(|pattern| DOCUMENT["paths"][pattern].as_object()) else {
         return Problem::new(Code::NotFound, "There is no such route. /openapi.json lists them.").error_response();
     };

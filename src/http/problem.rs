@@ -14,28 +14,6 @@ use uuid::Uuid;
 
 pub const CONTENT_TYPE: &str = "application/problem+json";
 
-fn describe(code: Code) -> (u16, &'static str) {
-    match code {
-        Code::InvalidRequest => (400, "The request is not valid"),
-        Code::Unauthorized => (401, "A token is needed"),
-        Code::Forbidden => (403, "This is not allowed"),
-        Code::NotFound => (404, "Not found"),
-        Code::MethodNotAllowed => (405, "This method is not offered here"),
-        Code::PublishInProgress => (409, "The app is being published"),
-        Code::SlugTaken => (409, "The slug belongs to another app"),
-        Code::StaleSequence => (409, "A newer version was accepted"),
-        Code::AppFrozen => (409, "The app is frozen"),
-        Code::AppBusy => (409, "The app is busy"),
-        Code::NothingToRollBack => (409, "There is nothing to roll back to"),
-        Code::NotConfigured => (409, "This is not configured"),
-        Code::TooLarge => (413, "The request is too large"),
-        Code::IdempotencyMismatch => (422, "The idempotency key was used for another request"),
-        Code::Internal => (500, "Internal error"),
-        Code::Unavailable => (503, "Unavailable for now"),
-        Code::Overloaded => (503, "Overloaded"),
-    }
-}
-
 /// An RFC 9457 problem document.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
@@ -77,7 +55,7 @@ struct RivalFields {
 
 impl Problem {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        let (status, title) = describe(code);
+        let (status, title) = code.status_and_title();
         Self { title: title.into(), status, code, detail: detail.into(), rival: None }
     }
 

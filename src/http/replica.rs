@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use soloist_actors::{GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Access, Answer, Caller, Need, Problem, Query, Routes, Soloist, caller::Identity};
+use super::{Access, Answer, Problem, Query, Routes, Session, Soloist, session::Identity};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(healthz).service(readyz).service(health).service(list_replicas).service(metrics).service(me);
@@ -68,32 +68,29 @@ async fn readyz(
 /// Read this replica's health, with the stores' errors
 #[utoipa::path(responses((status = 200, body = Health, description = "The health")))]
 #[get("/v1/health")]
-async fn health(caller: Caller, soloist: Soloist) -> Answer<Health> {
-    caller.needs(Need::Read)?;
-    Ok(Json(soloist.send(GetHealth).await?))
+async fn health(session: Session) -> Answer<Health> {
+    Ok(Json(session.send(GetHealth).await?))
 }
 
 /// List replicas
 #[utoipa::path(responses((status = 200, body = Page<Replica>, description = "Newest first")))]
 #[get("/v1/replicas")]
-async fn list_replicas(caller: Caller, soloist: Soloist) -> Answer<Page<Replica>> {
-    caller.needs(Need::Read)?;
-    Ok(Json(soloist.send(ListReplicas).await?))
+async fn list_replicas(session: Session) -> Answer<Page<Replica>> {
+    Ok(Json(session.send(ListReplicas).await?))
 }
 
 /// Read this replica's metrics
 #[utoipa::path(responses((status = 200, body = String, content_type = "text/plain", description = "Prometheus's text format")))]
 #[get("/metrics")]
-async fn metrics(caller: Caller, soloist: Soloist) -> Result<HttpResponse, Problem> {
-    caller.needs(Need::Read)?;
+async fn metrics(session: Session) -> Result<HttpResponse, Problem> {
     Ok(HttpResponse::Ok()
         .content_type("text/plain; version=0.0.4; charset=utf-8")
-        .body(soloist.send(GetMetrics).await?))
+        .body(session.send(GetMetrics).await?))
 }
 
 /// Read the caller's name and role
 #[utoipa::path(responses((status = 200, body = Identity, description = "The caller")))]
 #[get("/v1/me")]
-async fn me(caller: Caller) -> Json<Identity> {
-    Json((*caller).clone())
+async fn me(session: Session) -> Json<Identity> {
+    Json((*session.identity).clone())
 }

@@ -11,7 +11,7 @@ use soloist_actors::{
 };
 use utoipa::ToSchema;
 
-use super::{Answer, Body, Caller, Need, Problem, Query, Routes, Soloist};
+use super::{Answer, Body, Problem, Query, Routes, Session};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(put_workspace).service(get_workspace).service(delete_workspace).service(list_workspaces);
@@ -31,16 +31,8 @@ struct WorkspaceBody {
     responses((status = 200, body = Workspace, description = "The workspace")),
 )]
 #[put("/v1/workspaces/{id}")]
-async fn put_workspace(
-    caller: Caller,
-    soloist: Soloist,
-    id: Path<Name>,
-    body: Body<WorkspaceBody>,
-) -> Answer<Workspace> {
-    caller.needs(Need::Admin)?;
-    Ok(Json(
-        soloist.send(PutWorkspace { id: id.into_inner(), sandbox_id: body.0.sandbox_id, state: body.0.state }).await?,
-    ))
+async fn put_workspace(session: Session, id: Path<Name>, body: Body<WorkspaceBody>) -> Answer<Workspace> {
+    Ok(Json(session.send(PutWorkspace::new(id.into_inner(), body.0.sandbox_id, body.0.state)).await?))
 }
 
 /// Read a workspace
@@ -49,9 +41,8 @@ async fn put_workspace(
     responses((status = 200, body = Workspace, description = "The workspace")),
 )]
 #[get("/v1/workspaces/{id}")]
-async fn get_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Answer<Workspace> {
-    caller.needs(Need::Read)?;
-    Ok(Json(soloist.send(GetWorkspace(id.into_inner())).await?))
+async fn get_workspace(session: Session, id: Path<Name>) -> Answer<Workspace> {
+    Ok(Json(session.send(GetWorkspace(id.into_inner())).await?))
 }
 
 /// Forget a workspace
@@ -60,16 +51,14 @@ async fn get_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Answ
     responses((status = 204, description = "Forgotten. Its sandbox is not touched.")),
 )]
 #[delete("/v1/workspaces/{id}")]
-async fn delete_workspace(caller: Caller, soloist: Soloist, id: Path<Name>) -> Result<HttpResponse, Problem> {
-    caller.needs(Need::Admin)?;
-    soloist.send(DeleteWorkspace(id.into_inner())).await?;
+async fn delete_workspace(session: Session, id: Path<Name>) -> Result<HttpResponse, Problem> {
+    session.send(DeleteWorkspace(id.into_inner())).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
 /// List workspaces
 #[utoipa::path(params(Paging), responses((status = 200, body = Page<Workspace>, description = "Workspaces, by id")))]
 #[get("/v1/workspaces")]
-async fn list_workspaces(caller: Caller, soloist: Soloist, paging: Query<Paging>) -> Answer<Page<Workspace>> {
-    caller.needs(Need::Read)?;
-    Ok(Json(soloist.send(ListWorkspaces(paging.0)).await?))
+async fn list_workspaces(session: Session, paging: Query<Paging>) -> Answer<Page<Workspace>> {
+    Ok(Json(session.send(ListWorkspaces(paging.0)).await?))
 }

@@ -15,15 +15,14 @@ use actix_web::{
 };
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp_actix_web::transport::StreamableHttpService;
-use soloist_actors::{Code, Coordinator};
+use soloist_actors::Code;
 
 use self::tools::Tools;
-use crate::http::{Access, Caller, Client, Problem};
+use crate::http::{Access, Client, Problem, Session};
 
-pub fn routes(config: &mut ServiceConfig, coordinator: &Coordinator) {
-    let tools = Tools::new(coordinator.clone());
+pub fn routes(config: &mut ServiceConfig) {
     let service = StreamableHttpService::builder()
-        .service_factory(Arc::new(move || Ok(tools.clone())))
+        .service_factory(Arc::new(|| Ok(Tools)))
         .session_manager(Arc::new(NeverSessionManager::default()))
         .stateful_mode(false)
         .json_response(true)
@@ -31,19 +30,19 @@ pub fn routes(config: &mut ServiceConfig, coordinator: &Coordinator) {
         // `identify` applies Soloist's own rules on Host and Origin.
         .allowed_hosts(Vec::new())
         .on_request_fn(|request, extensions| {
-            drop(request.extensions().get::<Caller>().map(|caller| extensions.insert(caller.clone())))
+            drop(request.extensions().get::<Session>().map(|session| extensions.insert(session.clone())))
         })
         .build();
     config.service(service.scope_with_path("/mcp").wrap(from_fn(identify)));
 }
 
 async fn identify(
-    caller: Caller,
+    session: Session,
     request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> Result<ServiceResponse<impl MessageBody>, Error> {
     Access::check_same_origin(request.request())?;
-    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(session);
     let client = Client::of(request.request());
     tokio::select! {
         response = next.call(request) => response,

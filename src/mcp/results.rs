@@ -6,10 +6,10 @@ use std::num::NonZeroU32;
 use futures_util::TryStreamExt;
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
-use soloist_actors::{Code, Coordinator, Deployment, Error, LogFrom, Period, PublishOutcome, ReadLog, Status};
+use soloist_actors::{Code, Deployment, Error, LogFrom, PublishOutcome, ReadLog, Status};
 use uuid::Uuid;
 
-use crate::log_pages;
+use crate::{http::Session, log_pages};
 
 pub const TAIL: NonZeroU32 = NonZeroU32::new(50).expect("50 is not zero");
 /// An agent's context is small.
@@ -26,10 +26,10 @@ pub fn refusal(error: Error) -> CallToolResult {
     CallToolResult::structured_error(json!({ "code": error.code, "message": error.detail, "next": next }))
 }
 
-pub async fn published(soloist: &Coordinator, outcome: PublishOutcome) -> Result<CallToolResult, Error> {
+pub async fn published(session: &Session, outcome: PublishOutcome) -> Result<CallToolResult, Error> {
     match outcome {
-        PublishOutcome::Accepted(deployment) => state(soloist, &deployment, json!({ "outcome": "accepted" })).await,
-        PublishOutcome::InProgress { running, same_request, rollback_to } => {
+        PublishOutcome::Accepted(deployment) => state(session, &deployment, json!({ "outcome": "accepted" })).await,
+        PublishOutcome::InProgress { running, same_request, rollback_to, .. } => {
             let to = rollback_to.map(|to| format!(" and to = {to}")).unwrap_or_default();
             let next = match same_request {
                 true => {
@@ -49,7 +49,7 @@ pub async fn published(soloist: &Coordinator, outcome: PublishOutcome) -> Result
 }
 
 /// Adds a deployment, and what to do about it, to `result`.
-pub async fn state(soloist: &Coordinator, deployment: &Deployment, mut result: Value) -> Result<CallToolResult, Error> {
+pub async fn state(session: &Session, deployment: &Deployment, mut result: Value) -> Result<CallToolResult, Error> {
     let revision = deployment.revision.as_ref().map_or("no revision".into(), |revision| format!("revision {revision}"));
     let if_yours = |advice: &str| {
         let (status, by) = (deployment.status.as_str(), &deployment.by);
@@ -73,20 +73,20 @@ pub async fn state(soloist: &Coordinator, deployment: &Deployment, mut result: V
     if !matches!(deployment.status, Status::Failed | Status::Abandoned) {
         return Ok(CallToolResult::structured(result));
     }
-    (result["error"], result["log_tail"]) = (json!(deployment.error), json!(tail(soloist, deployment.id, TAIL).await?));
+    (result["error"], result["log_tail"]) = (json!(deployment.error), json!(tail(session, deployment.id, TAIL).await?));
     Ok(CallToolResult::structured_error(result))
 }
 
-pub async fn tail(soloist: &Coordinator, id: Uuid, lines: NonZeroU32) -> Result<String, Error> {
-    let first = soloist.send(ReadLog { id, from: LogFrom::Last(lines), wait: Period::default(), status: None }).await?;
-    let pages = log_pages::starting_with(first, soloist.clone());
+pub async fn tail(session: &Session, id: Uuid, lines: NonZeroU32) -> Result<String, Error> {
+    let first = session.send(ReadLog::new(id, LogFrom::Last(lines))).await?;
+    let pages = log_pages::starting_with(first, session.unchecked());
     let mut text = pages.try_fold(String::new(), |text, page| async move { Ok(text + &page.text()) }).await?;
     Ok(text.split_off(text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG))))
 }
 
 /// The lines after `after`, as many as fit.
-pub async fn onward(soloist: &Coordinator, id: Uuid, after: u64, most: NonZeroU32) -> Result<Value, Error> {
-    let page = soloist.send(ReadLog { id, from: LogFrom::After(after), wait: Period::default(), status: None }).await?;
+pub async fn onward(session: &Session, id: Uuid, after: u64, most: NonZeroU32) -> Result<Value, Error> {
+    let page = session.send(ReadLog::new(id, LogFrom::After(after))).await?;
     let (mut text, mut last) = (String::new(), after);
     for (number, line) in page.lines().take(most.get() as usize) {
         if text.len() > MAX_LOG {

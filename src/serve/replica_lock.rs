@@ -48,7 +48,7 @@ impl ReplicaLock {
         loop {
             for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
                 if let Some(replica) = dead_replica(&path)
-                    && coordinator.send(DeclareDead { replica }).await.is_ok()
+                    && coordinator.send(DeclareDead::new(replica)).await.is_ok()
                 {
                     tracing::info!(%replica, "freed the claims of a dead replica");
                     let _ = fs::remove_file(path);

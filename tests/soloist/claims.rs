@@ -244,7 +244,7 @@ async fn a_claim_that_commits_long_after_its_caller_gave_up_is_built() {
     proxy.set(Fault::Delay(".claim_", 13));
     let hold_up_the_retry = async {
         until("the claim is on its way", async || proxy.fault() == Fault::None).await;
-        proxy.set(Fault::Delay(".look_", 5));
+        proxy.set(Fault::Delay(".inspect_apps_", 5));
     };
     tokio::join!(a.publish("shop", json!({})), hold_up_the_retry).0.refused(503, "unavailable");
     assert_eq!(world.count("deployments").await, 0);

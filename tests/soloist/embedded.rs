@@ -95,21 +95,18 @@ async fn queue_cancel_freeze_rollback_and_delete_are_messages_too() {
     let v1 = soloist.send(publish("shop", json!({ "revision": "v1", "if_busy": "queue" }))).await.unwrap();
     assert_eq!(soloist.send(publish("shop", json!({ "sequence": 4 }))).await.unwrap_err().code, Code::StaleSequence);
     assert_eq!(soloist.send(DeleteApp(app.clone())).await.unwrap_err().code, Code::AppBusy);
-    soloist.send(Cancel { id: holder.deployment().id, by: by(), force: true }).await.unwrap();
+    soloist.send(Cancel { force: true, ..Cancel::new(holder.deployment().id, by()) }).await.unwrap();
     assert_eq!(end(&soloist, &holder).await.status, Status::Cancelled);
     orchestrator.gate.add_permits(3);
     end(&soloist, &v1).await;
     end(&soloist, &soloist.send(publish("shop", json!({ "revision": "v2" }))).await.unwrap()).await;
-    let rollback = Rollback { app: app.clone(), to: None, if_busy: IfBusy::Reject, by: by(), idempotency_key: None };
-    soloist.send(Freeze { app: app.clone(), by: by(), reason: None }).await.unwrap();
+    let rollback = Rollback::new(app.clone(), by());
+    soloist.send(Freeze::new(app.clone(), by())).await.unwrap();
     assert_eq!(soloist.send(rollback.clone()).await.unwrap_err().code, Code::AppFrozen);
     soloist.send(Unfreeze(app.clone())).await.unwrap();
     let back = end(&soloist, &soloist.send(rollback).await.unwrap()).await;
     assert_eq!(back.revision, v1.deployment().revision);
-    let log = soloist
-        .send(ReadLog { id: back.id, from: LogFrom::After(0), wait: Period::default(), status: None })
-        .await
-        .unwrap();
+    let log = soloist.send(ReadLog::new(back.id, LogFrom::After(0))).await.unwrap();
     assert!(log.text() == "building\n" && log.is_end());
     soloist.send(DeleteApp(app.clone())).await.unwrap();
     assert_eq!(soloist.send(GetApp(app)).await.unwrap_err().code, Code::NotFound);
@@ -138,7 +135,7 @@ impl Job for PanicsOnce {
 #[actix::test]
 async fn a_panic_in_an_orchestrator_a_sink_or_a_job_fails_only_that_attempt() {
     let world = World::new();
-    let schedule = Schedule { name: "meter".parse().unwrap(), every: Period::days(300), catch_up: true };
+    let schedule = Schedule { catch_up: true, ..Schedule::new("meter".parse().unwrap(), Period::days(300)) };
     let builder =
         Coordinator::builder(settings(&world)).orchestrator(gated(1)).job(schedule.clone(), PanicsOnce::default());
     let soloist = builder.sink("ops".parse().unwrap(), Severity::P3, PanicsOnce::default()).start().await.unwrap();
@@ -157,8 +154,7 @@ async fn a_panic_in_an_orchestrator_a_sink_or_a_job_fails_only_that_attempt() {
     })
     .await;
     until("the window is run again", async || {
-        let runs =
-            soloist.send(ListRuns { job: schedule.name.clone(), paging: Paging::default() }).await.unwrap().items;
+        let runs = soloist.send(ListRuns::new(schedule.name.clone())).await.unwrap().items;
         runs.iter().map(|run| run.status).eq([RunStatus::Succeeded, RunStatus::Failed])
             && runs[0].output.contains(":meter:")
     })
@@ -253,4 +249,26 @@ async fn b4_ending_the_drain_early_cancels_no_remote_build() {
     soloist.interrupt();
     assert_eq!(soloist.send(GetDeployment { id, wait: Period::secs(1) }).await.unwrap().status, Status::Building);
     assert!(soloist.stop().await);
+}
+
+#[actix::test]
+async fn a_request_sent_for_a_caller_is_checked_and_a_list_is_narrowed() {
+    let world = World::new();
+    let soloist = start(&world, &gated(2)).await;
+    let (own, other) = (
+        soloist.send(publish("shop-1", json!({}))).await.unwrap(),
+        soloist.send(publish("blog", json!({}))).await.unwrap(),
+    );
+    let caller = Caller { apps: Some(vec!["shop-*".parse().unwrap()]), ..Caller::new("ci", Role::Publish) };
+    let read = |outcome: &PublishOutcome| GetResult::new(outcome.deployment().id, Period::secs(60));
+    assert_eq!(soloist.send_as(&caller, read(&own)).await.unwrap().status, Status::Succeeded);
+    let listed = soloist.send_as(&caller, ListApps::default()).await.unwrap().items;
+    assert_eq!(Vec::from_iter(listed.iter().map(|app| app.app.as_str())), ["shop-1"]);
+    let refusals = [
+        soloist.send_as(&caller, read(&other)).await.err(),
+        soloist.send_as(&caller, publish("blog", json!({}))).await.err(),
+        soloist.send_as(&caller, Cancel { force: true, ..Cancel::new(own.deployment().id, "ci") }).await.err(),
+        soloist.send_as(&caller, ListJobs).await.err(),
+    ];
+    assert_eq!(refusals.map(|error| error.map(|error| error.code)), [Some(Code::Forbidden); 4]);
 }

@@ -257,14 +257,22 @@ async fn of_two_claims_that_wait_for_one_window_one_wins() {
     let (world, far) = (World::new(), Far::start());
     let _both = world.replicas::<2>(&http_job("tick", "300d", &far)).await;
     until("it has run", async || world.count("jobs WHERE done_until > now()").await == 1).await;
-    // The window is due again for all who look, and both claims are held up behind the lock.
-    let blocker = world.connect().await;
-    blocker.batch_execute("BEGIN; LOCK job_runs").await.unwrap();
-    world.sql("UPDATE jobs SET done_until = done_until - every_ms * interval '1 ms'").await;
+    // The window is due again, and both claims are held up after they took their snapshots. A claim waits for no lock,
+    // so a trigger holds them.
+    let gate = format!("{}.gate", world.namespace);
+    world
+        .sql(&format!(
+            "CREATE TABLE gate ();
+            CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                WHILE NOT EXISTS (SELECT FROM {gate}) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
+            CREATE TRIGGER hold BEFORE UPDATE OF running ON jobs EXECUTE FUNCTION hold();
+            UPDATE jobs SET done_until = done_until - every_ms * interval '1 ms'"
+        ))
+        .await;
     let waiting =
-        format!("pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%{}%begin_run%'", world.namespace);
+        format!("pg_stat_activity WHERE wait_event = 'PgSleep' AND query LIKE '%{}%begin_run%'", world.namespace);
     until("both claims wait", async || world.count(&waiting).await == 2).await;
-    blocker.batch_execute("COMMIT").await.unwrap();
+    world.sql("INSERT INTO gate DEFAULT VALUES").await;
     until("it has run again", async || world.count("jobs WHERE done_until > now() AND running IS NULL").await == 1)
         .await;
     assert_eq!((world.count("job_runs").await, far.calls().len()), (2, 2));

@@ -103,3 +103,30 @@ async fn b7_an_agent_that_loses_is_told_to_wait_and_a_real_failure_comes_with_it
         one.call("publish", json!({ "application": "blog" }), true).await;
     }
 }
+
+#[actix::test]
+async fn an_agent_gets_the_result_of_an_equal_successor_and_of_no_other() {
+    let world = World::new();
+    let [replica] = world.replicas(&(COMMAND.to_owned() + &tokens())).await;
+    let agent = Agent::connect(&replica, "publish", &ProtocolVersion::V_2026_07_28).await;
+    let publish = async |revision: &str, run: &str| {
+        agent
+            .call(
+                "publish",
+                json!({ "app": "blog", "revision": revision, "params": { "run": run }, "queue": true }),
+                false,
+            )
+            .await
+    };
+    let wait = async |accepted: &Value| {
+        agent.call("wait_for_deployment", json!({ "deployment_id": accepted["deployment_id"] }), false).await
+    };
+    let holder = publish("v1", "gate").await;
+    let (older, first) = (publish("v2", "true").await, publish("v3", "true").await);
+    publish("v3", "true").await;
+    let last = publish("v3", "true").await;
+    world.open(&holder["deployment"]);
+    let (result, lost) = (wait(&first).await, wait(&older).await);
+    assert_eq!([&result["status"], &result["deployment_id"]], [&json!("succeeded"), &last["deployment_id"]]);
+    assert_eq!([&lost["status"], &lost["deployment_id"]], [&json!("superseded"), &older["deployment_id"]]);
+}

@@ -147,10 +147,7 @@ async fn a_dropped_call_does_not_pass_its_busy_connection_on() {
     let settings = Settings { namespace: world.namespace.clone(), ..Settings::new(&world.database_url) };
     let soloist = Coordinator::builder(settings).start().await.unwrap();
     let id = || "one".parse::<Name>().unwrap();
-    soloist
-        .send(PutWorkspace { id: id(), sandbox_id: "s".parse().unwrap(), state: WorkspaceState::Running })
-        .await
-        .unwrap();
+    soloist.send(PutWorkspace::new(id(), "s".parse().unwrap(), WorkspaceState::Running)).await.unwrap();
     let slow =
         "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(3); RETURN OLD; END $$";
     world

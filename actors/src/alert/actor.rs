@@ -1,61 +1,97 @@
-//! The AlertActor: takes alerts, runs each sink's lane, and watches the stores.
+//! The AlertActor: starts each raise, and owns what this replica knows of alerts and has not stored yet.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use actix::prelude::*;
-use tokio::{sync::oneshot, task::JoinHandle};
+use actix::{
+    Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult, ResponseActFuture, ResponseFuture,
+    WrapFuture, fut,
+};
+use tokio::{sync::oneshot, task::JoinSet, time::Instant};
 use uuid::Uuid;
 
-use super::{Alerts, Notice, RaiseOutcome, policy::Draft};
-use crate::{Result, hint::POLL, supervise::Periodic};
+use super::{Backlog, Finding, Memory, NewAlert, RaiseOutcome, Raiser, Unrecorded, WindowKey, sql};
+use crate::{
+    delivery::{Sinks, WindowsEnded},
+    runtime::{POLL, Periodic, Ticker, takes_ticks},
+    store::{BRIEF_CLAIM, StoreError, Wakeup, Wakeups, WindowState},
+    value::Result,
+};
 
-/// A restart or a failover of a store is over sooner.
-const OUTAGE_WORTH_AN_ALERT: Duration = Duration::from_secs(10);
+const MAX_COUNTED: usize = 100_000;
+const COUNTS_AT_ONCE: usize = 5000;
 
 pub(crate) struct AlertActor {
-    alerts: Arc<Alerts>,
-    /// Stores whose outage this replica has raised an alert about.
-    reported: HashMap<&'static str, JoinHandle<()>>,
-}
-
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(crate) struct Decide {
-    pub draft: Draft,
-    pub answer: Option<oneshot::Sender<Result<RaiseOutcome>>>,
+    raiser: Arc<Raiser>,
+    sinks: Sinks,
+    wakeups: Wakeups,
+    memory: Memory,
+    unrecorded: Backlog,
+    /// Duplicates that are not counted in the database yet, by the alert that held them back.
+    duplicates: HashMap<Uuid, i64>,
+    ticker: Ticker,
 }
 
 impl AlertActor {
-    pub fn new(alerts: Arc<Alerts>) -> Self {
-        Self { alerts, reported: HashMap::new() }
+    pub fn new(raiser: Arc<Raiser>, sinks: Sinks, wakeups: Wakeups) -> Self {
+        Self {
+            raiser,
+            sinks,
+            wakeups,
+            memory: Memory::default(),
+            unrecorded: Backlog::default(),
+            duplicates: HashMap::new(),
+            ticker: Ticker::New,
+        }
     }
 
-    /// Raises an alert for each new outage, and gives those that are over.
-    fn watch_stores(&mut self) -> Vec<(&'static str, Draft)> {
-        let shared = &self.alerts.shared;
-        let mut over = Vec::new();
-        for store in [Some(shared.db.availability()), shared.windows.availability()].into_iter().flatten() {
-            let name = store.store;
-            let draft = |message: &str| {
-                Draft::own(
-                    Notice::STORE_UNREACHABLE.about(name, shared.mask.note(message)),
-                    &shared.settings.alerts,
-                    &shared.mask,
-                )
-            };
-            match (store.outage(), self.reported.get(name)) {
-                (Some((length, cause)), None) if length > OUTAGE_WORTH_AN_ALERT => {
-                    let down =
-                        draft(&format!("The replica {} cannot use {name}: {cause}", shared.settings.replica_name));
-                    self.reported.insert(name, tokio::spawn(self.alerts.clone().insist(down.into())));
-                }
-                (None, Some(raising)) if raising.is_finished() => {
-                    over.push((name, draft(&format!("{name} answers again."))))
-                }
-                _ => {}
-            }
+    fn count(&mut self, holder: Uuid, duplicates: i64) {
+        if self.duplicates.len() < MAX_COUNTED || self.duplicates.contains_key(&holder) {
+            *self.duplicates.entry(holder).or_default() += duplicates;
         }
-        over
+    }
+
+    fn store_counts(&mut self) -> ResponseActFuture<Self, ()> {
+        let (db, counts) = (self.raiser.db.clone(), Vec::from_iter(self.duplicates.drain()));
+        let store = async move {
+            let mut left = Vec::new();
+            for part in counts.chunks(COUNTS_AT_ONCE) {
+                match sql::count_suppressed(&db, part).await {
+                    Ok(locked) => left.extend(locked),
+                    Err(StoreError::NotSent(_) | StoreError::Contended) => left.extend(part),
+                    // They may have been counted, and must not be counted twice.
+                    Err(_) => {}
+                }
+            }
+            left
+        };
+        Box::pin(
+            store
+                .into_actor(self)
+                .map(|left, this, _| left.into_iter().for_each(|(holder, count)| this.count(holder, count))),
+        )
+    }
+
+    /// Records the oldest alert that went out without PostgreSQL. Tells whether to go on with the next.
+    fn record_oldest(&mut self) -> ResponseActFuture<Self, bool> {
+        let Some(oldest) = self.unrecorded.oldest() else { return Box::pin(fut::ready(false)) };
+        let (db, sinks, id, key) = (self.raiser.db.clone(), self.sinks.clone(), oldest.alert.id, oldest.alert.key);
+        let record = async move { sql::record_delivered(&db, &oldest, &sinks).await };
+        Box::pin(record.into_actor(self).map(move |result, this, ctx| {
+            if matches!(result, Ok(true)) {
+                ctx.notify(WindowsEnded(vec![key]));
+            }
+            let is_done = matches!(result, Ok(_) | Err(StoreError::Refused(_)));
+            if is_done {
+                this.unrecorded.remove_if_oldest(id);
+                this.sinks.wake();
+            }
+            is_done
+        }))
+    }
+
+    /// Resolves to whether there is more to do at once.
+    fn store(&mut self) -> ResponseActFuture<Self, bool> {
+        Box::pin(self.store_counts().then(|(), this, _| this.record_oldest()))
     }
 }
 
@@ -63,55 +99,138 @@ impl Actor for AlertActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        for lane in &self.alerts.lanes {
-            // In a task of its own, or each message to this actor would poll every lane.
-            let lane = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(lane.clone().run()));
-            ctx.spawn(lane.into_actor(self).map(|end, _, ctx| end.unwrap_or_else(|_| ctx.stop())));
-        }
-        self.repeat(ctx, Arc::default());
+        self.start_passes(ctx);
     }
+}
+
+takes_ticks!(AlertActor);
+
+impl Periodic for AlertActor {
+    fn ticker(&mut self) -> &mut Ticker {
+        &mut self.ticker
+    }
+
+    fn pass(&mut self) -> ResponseActFuture<Self, Duration> {
+        Box::pin(self.store().map(|has_more, _, _| if has_more { Duration::ZERO } else { POLL }))
+    }
+}
+
+/// One step of storing what is only in memory, before a stop. Tells whether there is more.
+#[derive(Message)]
+#[rtype(result = "bool")]
+pub(crate) struct Store;
+
+impl Handler<Store> for AlertActor {
+    type Result = ResponseActFuture<Self, bool>;
+
+    fn handle(&mut self, _: Store, _: &mut Context<Self>) -> Self::Result {
+        self.store()
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Decide {
+    pub alert: NewAlert,
+    /// None for an alert of Soloist's own.
+    pub answer: Option<oneshot::Sender<Result<RaiseOutcome>>>,
 }
 
 impl Handler<Decide> for AlertActor {
     type Result = ();
 
-    /// The decision runs to its end, also if the caller goes away.
-    fn handle(&mut self, Decide { draft, answer }: Decide, _: &mut Context<Self>) {
-        let (alerts, draft) = (self.alerts.clone(), Arc::new(draft));
+    /// The raise runs to its end, also if the caller goes away.
+    fn handle(&mut self, Decide { alert, answer }: Decide, _: &mut Context<Self>) {
+        let remembered =
+            alert.window_key().map_or(Finding::NoWindow, |key| Finding::Memory(self.memory.find(key, Instant::now())));
+        let (raiser, alert) = (self.raiser.clone(), Arc::new(alert));
         match answer {
-            Some(answer) => tokio::spawn(async move { drop(answer.send(alerts.raise(draft).await)) }),
-            None => tokio::spawn(alerts.insist(draft)),
+            Some(answer) => tokio::spawn(async move { drop(answer.send(raiser.raise(alert, remembered).await)) }),
+            None => tokio::spawn(async move { raiser.raise_with_retries(alert).await }),
         };
     }
 }
 
-/// Another replica has resolved this key.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(crate) struct Forget(pub Uuid);
+pub(super) struct Remember {
+    pub key: WindowKey,
+    pub state: WindowState,
+    pub until: Instant,
+}
 
-impl Handler<Forget> for AlertActor {
+impl Handler<Remember> for AlertActor {
     type Result = ();
 
-    fn handle(&mut self, Forget(key): Forget, _: &mut Context<Self>) {
-        self.alerts.memory.lock().resolve(key);
+    fn handle(&mut self, Remember { key, state, until }: Remember, _: &mut Context<Self>) {
+        self.memory.set(key, state, until, Instant::now());
     }
 }
 
-impl Periodic for AlertActor {
-    fn pass(&mut self) -> ResponseActFuture<Self, Duration> {
-        let (alerts, over) = (self.alerts.clone(), self.watch_stores());
-        let chores = async move {
-            tokio::join!(alerts.shared.windows.probe(), alerts.catch_up(), alerts.store_counts());
-            let mut resolved = Vec::new();
-            for (store, draft) in over {
-                resolved.extend(alerts.resolves.call(draft).await.ok().map(|_| store));
-            }
-            resolved
-        };
-        Box::pin(chores.into_actor(self).map(|resolved, this, _| {
-            this.reported.retain(|store, _| !resolved.contains(store));
-            POLL
-        }))
+/// The claim of last resort, for when both stores are down.
+#[derive(Message)]
+#[rtype(result = "WindowState")]
+pub(super) struct ClaimInMemory(pub WindowKey);
+
+impl Handler<ClaimInMemory> for AlertActor {
+    type Result = MessageResult<ClaimInMemory>;
+
+    fn handle(&mut self, ClaimInMemory(key): ClaimInMemory, _: &mut Context<Self>) -> Self::Result {
+        let now = Instant::now();
+        let state = self.memory.find(key, now);
+        if state == WindowState::Free {
+            self.memory.set(key, WindowState::Pending, now + BRIEF_CLAIM, now);
+        }
+        MessageResult(state)
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct CountDuplicate {
+    pub holder: Uuid,
+}
+
+impl Handler<CountDuplicate> for AlertActor {
+    type Result = ();
+
+    fn handle(&mut self, CountDuplicate { holder }: CountDuplicate, _: &mut Context<Self>) {
+        self.count(holder, 1);
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct RecordLater(pub Unrecorded, pub JoinSet<()>);
+
+impl Handler<RecordLater> for AlertActor {
+    type Result = ();
+
+    fn handle(&mut self, RecordLater(alert, attempts): RecordLater, _: &mut Context<Self>) {
+        self.unrecorded.push(alert, attempts);
+    }
+}
+
+impl Handler<WindowsEnded> for AlertActor {
+    type Result = ResponseFuture<()>;
+
+    /// Tells every replica's memory, and answers once Redis has been told.
+    fn handle(&mut self, WindowsEnded(keys): WindowsEnded, _: &mut Context<Self>) -> Self::Result {
+        keys.iter().for_each(|key| self.memory.resolve(*key));
+        self.wakeups.tell_peers(keys.iter().copied().map(Wakeup::Resolved));
+        let raiser = self.raiser.clone();
+        Box::pin(async move {
+            raiser.redis.forget(keys.into_iter().flat_map(WindowKey::all).map(WindowKey::redis_key)).await
+        })
+    }
+}
+
+impl Handler<Wakeup> for AlertActor {
+    type Result = ();
+
+    fn handle(&mut self, wakeup: Wakeup, _: &mut Context<Self>) {
+        if let Wakeup::Resolved(key) = wakeup {
+            self.memory.resolve(key);
+        }
     }
 }

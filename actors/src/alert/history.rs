@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{AlertName, AlertStatus, Labels, Severity, Subject};
-use crate::{Page, Paging, request::request};
+use crate::value::{AlertName, AlertStatus, Labels, Paging, Rest, Severity, Subject};
 
 /// An alert or a resolve that was accepted.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Alert {
     pub id: Uuid,
     pub name: AlertName,
@@ -29,6 +29,7 @@ pub struct Alert {
 
 /// How an alert fared at one sink.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Delivery {
     pub sink: String,
     pub status: DeliveryStatus,
@@ -40,6 +41,7 @@ pub struct Delivery {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum DeliveryStatus {
     Pending,
     Delivered,
@@ -51,10 +53,6 @@ pub enum DeliveryStatus {
 pub struct ListAlerts {
     pub name: Option<AlertName>,
     pub paging: Paging,
+    #[doc(hidden)]
+    pub _rest: Rest,
 }
-
-request!(ListAlerts => Page<Alert>, |self, core| {
-    let (before, rows) = (self.paging.position()?.unwrap_or(Uuid::max()), self.paging.rows()?);
-    let alerts = core.shared.db.list("list_alerts", &[&self.name.as_ref().map(AlertName::as_str), &before, &rows]).await?;
-    Ok(self.paging.page(alerts, |alert: &Alert| alert.id.to_string()))
-});

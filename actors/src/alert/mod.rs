@@ -5,33 +5,19 @@
 //! delivers directly. Without both, the replica's memory decides. In doubt, the alert goes out.
 
 mod actor;
-mod attempt;
+mod decide;
 mod direct;
+mod handle;
 mod history;
 mod memory;
 mod message;
-mod notice;
-mod outbox;
+mod outage;
+mod own;
 mod policy;
 mod prometheus;
 mod raise;
-mod record;
-mod resolve;
-mod routes;
-mod sink;
+pub(crate) mod sql;
 
-pub(crate) use self::{
-    actor::{AlertActor, Forget},
-    notice::Notice,
-    policy::check_window,
-    raise::Alerts,
-    routes::Routes,
-};
-pub use self::{
-    history::{Alert, Delivery, DeliveryStatus, ListAlerts},
-    message::{AlertName, AlertStatus, Labels, Raise, RaiseOutcome, Resolve, ResolveOutcome, Severity, Subject},
-    prometheus::PrometheusAlert,
-    sink::{LogSink, Notification, Reached, Sink, SinkAnswer, SinkError, TestSink},
-};
-
-pub(crate) const ROUTINES: &[&str] = crate::postgres::routines!["record", "resolve", "outbox", "history", "prune"];
+use self::memory::*;
+pub(crate) use self::{actor::*, decide::*, direct::*, handle::*, outage::*, own::*, policy::*, raise::*};
+pub use self::{history::*, message::*, prometheus::*};

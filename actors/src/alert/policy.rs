@@ -3,21 +3,20 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{AlertName, Labels, Notice, Raise, Severity, Subject};
+use super::{OwnAlert, Raise};
 use crate::{
-    AlertSettings, Error, Period, Result,
-    output::Mask,
-    text::{digest, prose},
+    delivery::{Notification, Reached, SinkConfig},
+    value::{
+        AlertName, AlertSettings, AlertStatus, Error, Labels, Mask, Name, Period, Result, Severity, Subject,
+        check_window, digest, prose,
+    },
 };
 
 const MAX_MESSAGE: usize = 256 * 1024;
 const MAX_LABELS: usize = 1000;
-
-pub(crate) fn check_window(what: &str, window: Period) -> Result<Period> {
-    window.within(what, Period::secs(1), Period::days(366))
-}
 
 fn window_of(name: &AlertName, settings: &AlertSettings) -> Period {
     let is = |other: &str| other.eq_ignore_ascii_case(name.as_str());
@@ -34,12 +33,12 @@ fn texts(labels: &Labels) -> impl Iterator<Item = &String> {
 
 /// One window: a name and subject at one severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Slot {
+pub(crate) struct WindowKey {
     pub key: Uuid,
     pub severity: Severity,
 }
 
-impl Slot {
+impl WindowKey {
     pub fn all(key: Uuid) -> [Self; 3] {
         [Severity::P1, Severity::P2, Severity::P3].map(|severity| Self { key, severity })
     }
@@ -51,7 +50,7 @@ impl Slot {
 
 /// An alert before any store has decided on it.
 #[derive(Debug)]
-pub(crate) struct Draft {
+pub(crate) struct NewAlert {
     pub id: Uuid,
     /// Stands for the name and subject.
     pub key: Uuid,
@@ -64,7 +63,7 @@ pub(crate) struct Draft {
     pub started_at: Option<Timestamp>,
 }
 
-impl Draft {
+impl NewAlert {
     /// A caller's alert, at the time `now`.
     pub fn new(mut raise: Raise, settings: &AlertSettings, mask: &Mask, now: Timestamp) -> Result<Self> {
         raise.window.map(|window| check_window("window", window)).transpose()?;
@@ -78,16 +77,16 @@ impl Draft {
         texts(&raise.labels).try_for_each(|text| prose("label", text, MAX_MESSAGE).map(drop))?;
         // A time that has not come says nothing true, and would outrank every real one.
         raise.started_at.take_if(|time| *time > now);
-        let mut draft = Self::own(raise, settings, mask);
+        let mut alert = Self::own(raise, settings, mask);
         // Under the same key a caller could hold back or resolve an alert of Soloist's own.
-        if Notice::has_name(&draft.name) {
-            draft.key = digest(&["caller", draft.name.as_str(), draft.subject.as_str()]);
+        if OwnAlert::has_name(&alert.name) {
+            alert.key = digest(&["caller", alert.name.as_str(), alert.subject.as_str()]);
         }
-        Ok(draft)
+        Ok(alert)
     }
 
     /// An alert of Soloist's own.
-    pub(super) fn own(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Self {
+    pub fn own(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Self {
         let subject = raise.subject.unwrap_or_default();
         Self {
             id: Uuid::now_v7(),
@@ -103,21 +102,48 @@ impl Draft {
     }
 
     /// None for P0, which has no window.
-    pub(super) fn slot(&self) -> Option<Slot> {
-        (self.severity != Severity::P0).then_some(Slot { key: self.key, severity: self.severity })
+    pub fn window_key(&self) -> Option<WindowKey> {
+        (self.severity != Severity::P0).then_some(WindowKey { key: self.key, severity: self.severity })
     }
 
     /// The bytes of its free text.
-    pub(super) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.message.len() + self.subject.as_str().len() + texts(&self.labels).map(String::len).sum::<usize>()
     }
 
     /// How many ordinary alerts it counts for in a statement.
-    pub(super) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         1 + self.size() / 16_384
     }
 
-    pub(super) fn labels_json(&self) -> Option<String> {
+    pub fn notification(&self, raised_at: Timestamp) -> Notification {
+        Notification {
+            id: Uuid::nil(),
+            alert_id: self.id,
+            key: self.key,
+            status: AlertStatus::Firing,
+            name: self.name.clone(),
+            subject: self.subject.clone(),
+            severity: self.severity,
+            message: self.message.clone(),
+            labels: Some(self.labels.clone()).filter(|labels| !labels.is_empty()),
+            raised_at,
+            sent_at: raised_at,
+            reached: Reached::default(),
+        }
+    }
+
+    /// As the SQL functions take it in JSON, for these sinks.
+    pub fn json<'a>(&self, sinks: impl Iterator<Item = &'a SinkConfig>) -> Value {
+        let (sinks, floors): (Vec<&Name>, Vec<i16>) = sinks.map(|sink| (&sink.name, sink.floor as i16)).unzip();
+        json!({
+            "id": self.id, "key": self.key, "name": self.name, "subject": self.subject,
+            "severity": self.severity as i16, "message": self.message, "labels": self.labels_json(),
+            "seconds": self.window.as_secs_f64(), "start": self.started_at, "sinks": sinks, "floors": floors,
+        })
+    }
+
+    pub fn labels_json(&self) -> Option<String> {
         serde_json::to_string(&self.labels).ok().filter(|_| !self.labels.is_empty())
     }
 }
@@ -128,22 +154,23 @@ mod tests {
 
     use super::*;
 
-    fn draft(name: &str, subject: &str) -> Draft {
+    fn alert(name: &str, subject: &str) -> NewAlert {
         let raise = Raise { subject: subject.parse().ok(), ..Raise::new(name.parse().unwrap()) };
-        Draft::new(raise, &crate::Settings::new("").alerts, &Mask::new(&[]).unwrap(), Timestamp::now()).unwrap()
+        NewAlert::new(raise, &crate::value::Settings::new("").alerts, &Mask::new(&[]).unwrap(), Timestamp::now())
+            .unwrap()
     }
 
     #[test]
     fn b10_low_credits_has_a_day_and_the_rest_fifteen_minutes() {
-        assert_eq!(draft("low_credits", "acme").window.as_secs(), 86_400);
-        assert_eq!(draft("disk_full", "acme").window.as_secs(), 900);
+        assert_eq!(alert("low_credits", "acme").window.as_secs(), 86_400);
+        assert_eq!(alert("disk_full", "acme").window.as_secs(), 900);
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn keys_are_equal_only_for_the_same_name_and_subject(a in "[a:]{1,2}", b in "[a:]{0,2}", c in "[a:]{1,2}", d in "[a:]{0,2}") {
-            prop_assert_eq!(draft(&a, &b).key == draft(&c, &d).key, (a, b) == (c, d));
+            prop_assert_eq!(alert(&a, &b).key == alert(&c, &d).key, (a, b) == (c, d));
         }
     }
 }

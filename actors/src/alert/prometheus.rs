@@ -3,10 +3,9 @@
 use std::fmt::Write;
 
 use jiff::{SignedDuration, Timestamp};
-use sha2::{Digest, Sha256};
 
-use super::{Labels, Raise, Resolve, Severity};
-use crate::{Code, Error, Result, output::Mask, request::request, shorten};
+use super::{Raise, Resolve};
+use crate::value::{Code, Error, Labels, Mask, Rest, Result, Severity, shorten};
 
 const MAX_SUBJECT: usize = 4096;
 const MAX_MESSAGE: usize = 64 * 1024;
@@ -21,28 +20,36 @@ pub struct PrometheusAlert {
     pub starts_at: Option<Timestamp>,
     pub ends_at: Option<Timestamp>,
     pub generator_url: Option<String>,
+    #[doc(hidden)]
+    pub _rest: Rest,
 }
 
-request!(PrometheusAlert => (), |self, core| {
-    // amtool sends the year 1 for a time that is not set.
-    let [start, end] = [self.starts_at, self.ends_at].map(|time| time.filter(|time| *time > Timestamp::UNIX_EPOCH));
-    if start.zip(end).is_some_and(|(start, end)| end < start) {
-        return Err(Error::invalid("endsAt is before startsAt. Correct one of them."));
-    }
-    let (now, raise) = (core.shared.db.clock().known(), self.into_raise(&core.shared.mask)?);
-    // If PostgreSQL has never answered, an alert that may still be firing goes out. One that seems long over is
-    // left to its sender to repeat: this machine's clock is not trusted to close an incident.
-    if now.is_none() && end.is_some_and(|end| end < Timestamp::now() - MAX_CLOCK_ERROR) {
-        let detail = "The database is unavailable, so this alert, whose endsAt has passed, was not taken. Send it again shortly.";
-        return Err(Error::new(Code::Unavailable, detail));
-    }
-    match end.filter(|end| now.is_some_and(|now| *end <= now)) {
-        Some(end) => Resolve { ended_at: Some(end), ..raise.into() }.perform(core).await.map(drop),
-        None => Raise { started_at: start, ..raise }.perform(core).await.map(drop),
-    }
-});
+pub(super) enum Change {
+    Fires(Raise),
+    Ends(Resolve),
+}
 
 impl PrometheusAlert {
+    /// `now` is PostgreSQL's time, if that has ever been read.
+    pub(super) fn into_change(self, now: Option<Timestamp>, mask: &Mask) -> Result<Change> {
+        // amtool sends the year 1 for a time that is not set.
+        let [start, end] = [self.starts_at, self.ends_at].map(|time| time.filter(|time| *time > Timestamp::UNIX_EPOCH));
+        if start.zip(end).is_some_and(|(start, end)| end < start) {
+            return Err(Error::invalid("endsAt is before startsAt. Correct one of them."));
+        }
+        let raise = self.into_raise(mask)?;
+        // Without that time, an alert that may still be firing goes out. One that seems long over is left to its
+        // sender to repeat: this machine's clock is not trusted to close an incident.
+        if now.is_none() && end.is_some_and(|end| end < Timestamp::now() - MAX_CLOCK_ERROR) {
+            let detail = "The database is unavailable, so this alert, whose endsAt has passed, was not taken. Send it again shortly.";
+            return Err(Error::new(Code::Unavailable, detail));
+        }
+        Ok(match end.filter(|end| now.is_some_and(|now| *end <= now)) {
+            Some(end) => Change::Ends(Resolve { ended_at: Some(end), ..raise.into() }),
+            None => Change::Fires(Raise { started_at: start, ..raise }),
+        })
+    }
+
     fn into_raise(self, mask: &Mask) -> Result<Raise> {
         let Self { mut labels, mut annotations, generator_url, .. } = self;
         labels.retain(|_, value| !value.is_empty());
@@ -81,7 +88,11 @@ fn subject(labels: &Labels, name: &str) -> String {
         let _ = write!(subject, "{}{}={value:?}", if subject.is_empty() { "" } else { ", " }, label.escape_debug());
     }
     if subject.len() > MAX_SUBJECT {
-        subject = format!("{} {}", shorten(&subject, MAX_SUBJECT), hex::encode(Sha256::digest(&subject)));
+        subject = format!(
+            "{} {}",
+            shorten(&subject, MAX_SUBJECT),
+            hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&subject))
+        );
     }
     subject
 }

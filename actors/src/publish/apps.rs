@@ -2,22 +2,20 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use utoipa::ToSchema;
 
-use super::{AppId, AppPattern, Deployment, Slug};
+use super::sql;
 use crate::{
-    Code, Error, Page, Paging, Reason,
-    availability::Stored,
-    batch::{Batch, column},
-    hint::Hint,
-    postgres::Db,
-    postgres::IfLocked,
-    request::request,
-    text::{line, prose},
+    store::{Batcher, Db, Wakeup, Wakeups},
+    value::{
+        AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Reason, Rest, Result, Slug, caller_name, prose,
+    },
 };
 
 /// An app and the deployments that matter now.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct App {
     pub app: AppId,
     pub slug: Slug,
@@ -28,14 +26,6 @@ pub struct App {
     /// The successor.
     pub queued: Option<Deployment>,
     pub frozen: Option<Hold>,
-}
-
-/// Who froze an app or paused a job, and why.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Hold {
-    pub by: String,
-    pub reason: Option<Reason>,
-    pub at: Timestamp,
 }
 
 pub(super) fn unknown_app(app: &AppId) -> Error {
@@ -54,22 +44,6 @@ pub(super) fn frozen_app(app: &AppId, hold: &Hold) -> Error {
 #[derive(Clone, Debug)]
 pub struct GetApp(pub AppId);
 
-request!(GetApp => App, |self, core| {
-    core.publishers.reads.call(self.0.clone()).await?.ok_or_else(|| unknown_app(&self.0))
-});
-
-pub(super) struct Reads(pub Db);
-
-impl Batch for Reads {
-    type Item = AppId;
-    type Reply = Option<App>;
-
-    async fn run(&self, ids: &[AppId], if_locked: IfLocked) -> Stored<Vec<Option<App>>> {
-        let apps: Vec<App> = self.0.if_locked(if_locked).list("get_apps", &[&column(ids, AppId::as_str)]).await?;
-        Ok(column(ids, |id| apps.iter().find(|app| app.app == *id).cloned()))
-    }
-}
-
 /// Lists apps by id.
 #[derive(Clone, Debug, Default)]
 pub struct ListApps {
@@ -78,33 +52,24 @@ pub struct ListApps {
     /// Only apps that fit one of these.
     pub among: Option<Vec<AppPattern>>,
     pub paging: Paging,
+    #[doc(hidden)]
+    pub _rest: Rest,
 }
-
-request!(ListApps => Page<App>, |self, core| {
-    let after = self.paging.position::<AppId>()?;
-    let patterns = self.among.as_ref().map_or_else(|| vec!["*"], |among| column(among, AppPattern::as_str));
-    let apps = core.shared.db.list("list_apps", &[
-        &after.as_ref().map_or("", AppId::as_str),
-        &prose("search", self.search.trim(), 128)?,
-        &column(&patterns, |pattern| pattern.replace('_', "\\_").replace('*', "%")),
-        &column(&patterns, |pattern| pattern.split('*').next()),
-        &self.paging.rows()?,
-    ]).await?;
-    Ok(self.paging.page(apps, |app: &App| app.app.to_string()))
-});
 
 /// Lists an app's deployments, newest first.
 #[derive(Clone, Debug)]
 pub struct ListDeployments {
     pub app: AppId,
     pub paging: Paging,
+    #[doc(hidden)]
+    pub _rest: Rest,
 }
 
-request!(ListDeployments => Page<Deployment>, |self, core| {
-    let before = self.paging.position::<Timestamp>()?.map(|before| before.max(Timestamp::UNIX_EPOCH));
-    let history = core.shared.db.first("history", &[&self.app.as_str(), &before, &self.paging.rows()?]).await?;
-    Ok(self.paging.page(history.ok_or_else(|| unknown_app(&self.app))?, |d: &Deployment| d.created_at.to_string()))
-});
+impl ListDeployments {
+    pub fn new(app: AppId) -> Self {
+        Self { app, paging: Paging::default(), _rest: Rest }
+    }
+}
 
 /// Refuses new publishes of an app and holds back its queued ones. A running build goes on.
 #[derive(Clone, Debug)]
@@ -112,35 +77,71 @@ pub struct Freeze {
     pub app: AppId,
     pub by: String,
     pub reason: Option<Reason>,
+    #[doc(hidden)]
+    pub _rest: Rest,
 }
 
-request!(Freeze => App, |self, core| {
-    let (by, reason) = (line("caller's name", &self.by, 256)?, self.reason.as_ref().map(Reason::as_str));
-    core.shared.db.first("freeze", &[&self.app.as_str(), &by, &reason]).await?.ok_or_else(|| unknown_app(&self.app))
-});
+impl Freeze {
+    pub fn new(app: AppId, by: impl Into<String>) -> Self {
+        Self { app, by: by.into(), reason: None, _rest: Rest }
+    }
+}
 
 /// Lifts a freeze.
 #[derive(Clone, Debug)]
 pub struct Unfreeze(pub AppId);
 
-request!(Unfreeze => App, |self, core| {
-    let app = core.shared.db.first("freeze", &[&self.0.as_str(), &None::<&str>, &None::<&str>]).await?;
-    core.shared.hints.send(Hint::Dispatch);
-    app.ok_or_else(|| unknown_app(&self.0))
-});
-
 /// Forgets an app with its history, and frees its slug. The release itself is the platform's to remove.
 #[derive(Clone, Debug)]
 pub struct DeleteApp(pub AppId);
 
-request!(DeleteApp => (), |self, core| {
-    let app: App = core.shared.db.patient().first("delete_app", &[&self.0.as_str()]).await?.ok_or_else(|| unknown_app(&self.0))?;
-    match (app.running, app.frozen) {
-        (Some(running), _) => Err(Error::new(
-            Code::AppBusy,
-            format!("{} is being published. Wait for deployment {}, or cancel it, and then delete.", self.0, running.id),
-        )),
-        (None, Some(hold)) => Err(frozen_app(&self.0, &hold)),
-        (None, None) => Ok(()),
+/// Answers the requests about apps.
+pub(crate) struct Apps {
+    db: Db,
+    wakeups: Wakeups,
+    reads: Batcher<sql::GetApps>,
+}
+
+impl Apps {
+    pub fn new(db: Db, wakeups: Wakeups, runtime: &Handle) -> Self {
+        Self { reads: Batcher::start(sql::GetApps(db.clone()), runtime), db, wakeups }
     }
-});
+
+    pub async fn get(&self, GetApp(app): GetApp) -> Result<App> {
+        self.reads.call(app.clone()).await?.ok_or_else(|| unknown_app(&app))
+    }
+
+    pub async fn list(&self, ListApps { search, among, paging, .. }: ListApps) -> Result<Page<App>> {
+        let (after, search) = (paging.position()?, prose("search", search.trim(), 128)?);
+        let apps = sql::list_apps(&self.db, after.as_ref(), search, among.as_deref(), paging.rows()?).await?;
+        Ok(paging.page(apps, |app| app.app.to_string()))
+    }
+
+    pub async fn history(&self, ListDeployments { app, paging, .. }: ListDeployments) -> Result<Page<Deployment>> {
+        let before = paging.position::<Timestamp>()?.map(|before| before.max(Timestamp::UNIX_EPOCH));
+        let history = sql::history(&self.db, &app, before, paging.rows()?).await?;
+        Ok(paging.page(history.ok_or_else(|| unknown_app(&app))?, |deployment| deployment.created_at.to_string()))
+    }
+
+    pub async fn freeze(&self, Freeze { app, by, reason, .. }: Freeze) -> Result<App> {
+        sql::freeze(&self.db, &app, Some(&caller_name(&by)?), reason.as_ref()).await?.ok_or_else(|| unknown_app(&app))
+    }
+
+    pub async fn unfreeze(&self, Unfreeze(app): Unfreeze) -> Result<App> {
+        let state = sql::freeze(&self.db, &app, None, None).await?;
+        self.wakeups.send([Wakeup::Dispatch]);
+        state.ok_or_else(|| unknown_app(&app))
+    }
+
+    pub async fn delete(&self, DeleteApp(app): DeleteApp) -> Result<()> {
+        let state = sql::delete_app(&self.db, &app).await?.ok_or_else(|| unknown_app(&app))?;
+        match (state.running, state.frozen) {
+            (Some(Deployment { id, .. }), _) => {
+                let advice = format!("Wait for deployment {id}, or cancel it, and then delete.");
+                Err(Error::new(Code::AppBusy, format!("{app} is being published. {advice}")))
+            }
+            (None, Some(hold)) => Err(frozen_app(&app, &hold)),
+            (None, None) => Ok(()),
+        }
+    }
+}

@@ -2,27 +2,29 @@
 
 use std::sync::Arc;
 
-use super::{
-    Deployment, IfBusy, PublishOutcome,
-    apps::frozen_app,
-    claim::{Dead, Order, Sighting},
+use super::{IfBusy, PublishOutcome, frozen_app, sql};
+use crate::{
+    lease::LeaseKey,
+    value::{Code, Deployment, Error, Result},
 };
-use crate::{Code, Error, Result};
 
 pub(super) enum Decision {
     Answer(Result<PublishOutcome>),
     /// Nothing was in the way. Only the claim can tell whether that still holds.
     Claim,
-    /// Clear the dead holder away, then look again.
-    Bury(Dead),
+    /// The holder's lease has run out. End its build, and then read again.
+    Abandon(LeaseKey),
 }
 
-pub(super) fn decide(order: &Order, seen: &Sighting) -> Decision {
-    let (app, spec) = (&order.publish.app, &order.publish.spec);
+pub(super) fn decide(candidate: &sql::Candidate, seen: &sql::AppState) -> Decision {
+    let (app, spec) = (&candidate.publish.app, &candidate.publish.spec);
     let refuse = |code: Code, detail: String| Decision::Answer(Err(Error::new(code, detail)));
 
     if let Some(earlier) = &seen.earlier {
-        return Decision::Answer(replay(earlier, seen.fingerprint == order.fingerprint || earlier.id == order.id));
+        return Decision::Answer(replay(
+            earlier,
+            seen.fingerprint == candidate.fingerprint || earlier.id == candidate.id,
+        ));
     }
     if let Some(hold) = &seen.frozen {
         return Decision::Answer(Err(frozen_app(app, hold)));
@@ -33,21 +35,26 @@ pub(super) fn decide(order: &Order, seen: &Sighting) -> Decision {
         let advice = "A newer version was accepted, so do not retry. To go back on purpose, roll back.";
         return refuse(Code::StaleSequence, format!("Sequence {asked} is below {highest}. {advice}"));
     }
-    let slug = spec.slug.as_ref().or(seen.slug.as_ref()).unwrap_or(&order.default_slug);
+    let slug = spec.slug.as_ref().or(seen.slug.as_ref()).unwrap_or(&candidate.default_slug);
     if seen.slug_taken {
+        let origin = if spec.slug.is_none() && slug.as_str() != app.as_str() {
+            format!(", which the id {app} gives,")
+        } else {
+            String::new()
+        };
         return refuse(
             Code::SlugTaken,
-            format!("The slug {slug} belongs to another app. Rename: publish with another slug."),
+            format!("The slug {slug}{origin} belongs to another app. Rename: publish with another slug."),
         );
     }
-    match (&seen.holder, seen.dead) {
-        (Some(holder), Some(token)) => Decision::Bury(Dead { id: holder.id, token, app: app.clone() }),
+    match (&seen.holder, seen.expired) {
+        (Some(holder), Some(token)) => Decision::Abandon(LeaseKey { id: holder.id, token }),
         (Some(holder), None) if spec.if_busy == IfBusy::Reject => {
             let same_request = holder.is_request(slug, &spec.revision, &spec.params);
             Decision::Answer(Ok(PublishOutcome::InProgress {
                 running: holder.clone(),
                 same_request,
-                rollback_to: order.rollback_of,
+                rollback_to: candidate.rollback_of,
             }))
         }
         _ => Decision::Claim,

@@ -6,14 +6,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{
-    AppId, Deployment, IdempotencyKey, Params, Revision, Slug, apps::unknown_app, claim::Order, decide::replay,
-};
-use crate::{Code, Error, request::request, text::line};
+use crate::value::{AppId, Deployment, Error, IdempotencyKey, Params, Rest, Result, Revision, Slug};
 
 /// What a publish does when the app has a holder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case", try_from = "Option<String>")]
+#[non_exhaustive]
 pub enum IfBusy {
     /// Name the holder and do nothing.
     #[default]
@@ -46,6 +44,9 @@ pub struct Spec {
     pub if_busy: IfBusy,
     /// The caller's own version order. One below the highest accepted is refused.
     pub sequence: Option<i64>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _rest: Rest,
 }
 
 /// Publishes an app, unless it is being published.
@@ -55,11 +56,13 @@ pub struct Publish {
     pub spec: Spec,
     pub by: String,
     pub idempotency_key: Option<IdempotencyKey>,
+    #[doc(hidden)]
+    pub _rest: Rest,
 }
 
 impl Publish {
     pub fn new(app: AppId, by: impl Into<String>) -> Self {
-        Self { app, spec: Spec::default(), by: by.into(), idempotency_key: None }
+        Self { app, spec: Spec::default(), by: by.into(), idempotency_key: None, _rest: Rest }
     }
 }
 
@@ -72,6 +75,14 @@ pub struct Rollback {
     pub if_busy: IfBusy,
     pub by: String,
     pub idempotency_key: Option<IdempotencyKey>,
+    #[doc(hidden)]
+    pub _rest: Rest,
+}
+
+impl Rollback {
+    pub fn new(app: AppId, by: impl Into<String>) -> Self {
+        Self { app, to: None, if_busy: IfBusy::Reject, by: by.into(), idempotency_key: None, _rest: Rest }
+    }
 }
 
 /// Losing the race is no error.
@@ -80,6 +91,7 @@ pub enum PublishOutcome {
     /// The caller's own deployment.
     Accepted(Arc<Deployment>),
     /// Someone else's deployment holds the app. Unless `same_request`, its result is not the caller's.
+    #[non_exhaustive]
     InProgress {
         running: Arc<Deployment>,
         same_request: bool,
@@ -95,42 +107,4 @@ impl PublishOutcome {
             Self::Accepted(deployment) | Self::InProgress { running: deployment, .. } => deployment,
         }
     }
-}
-
-request!(Publish => PublishOutcome, |self, core| {
-    line("caller's name", &self.by, 256)?;
-    let fingerprint = self.idempotency_key.as_ref().map(|_| fingerprint(&self.spec));
-    core.publishers.submit(Order::new(self, fingerprint, None)).await
-});
-
-request!(Rollback => PublishOutcome, |self, core| {
-    #[derive(Deserialize)]
-    struct Found {
-        target: Option<Deployment>,
-        earlier: Option<Arc<Deployment>>,
-        fingerprint: Option<Uuid>,
-    }
-    line("caller's name", &self.by, 256)?;
-    let key = self.idempotency_key.as_ref().map(IdempotencyKey::as_str);
-    let fingerprint = key.map(|_| fingerprint(&("rollback", self.to, self.if_busy)));
-    let found = core.shared.db.first("rollback_target", &[&self.app.as_str(), &self.to, &self.by, &key]).await?;
-    let found: Found = found.ok_or_else(|| unknown_app(&self.app))?;
-    // The key comes first: since it was used, its target may have been pruned.
-    if let Some(earlier) = &found.earlier {
-        return replay(earlier, found.fingerprint == fingerprint);
-    }
-    let target = found.target.ok_or_else(|| {
-        let cause = match self.to {
-            Some(id) => format!("{id} is not a successful deployment of {}.", self.app),
-            None => format!("{} has no release before the live one.", self.app),
-        };
-        Error::new(Code::NothingToRollBack, format!("{cause} Name a successful deployment from its history, or publish anew."))
-    })?;
-    let spec = Spec { revision: target.revision, params: target.params, if_busy: self.if_busy, ..Spec::default() };
-    let publish = Publish { app: self.app, spec, by: self.by, idempotency_key: self.idempotency_key };
-    core.publishers.submit(Order::new(publish, fingerprint, Some(target.id))).await
-});
-
-fn fingerprint(request: &impl Serialize) -> Uuid {
-    crate::text::digest(&[&serde_json::json!(request).to_string()])
 }

@@ -1,4 +1,4 @@
-//! One actor for each app that is being published here. It takes that app's publishes in turn.
+//! The ProjectPublisher: one actor for each app that is being published here. It takes that app's publishes in turn.
 //!
 //! It never answers from memory. All that it remembers is whether to try the claim or the read
 //! first, and all who wait share one read that began after they arrived.
@@ -9,35 +9,41 @@ use std::{
     time::Duration,
 };
 
-use actix::prelude::*;
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture};
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
 
-use super::{
-    AppId, PublishOutcome,
-    claim::{Dead, Order, Probe, Sighting},
-    decide::{Decision, decide},
-    registry::Registry,
-};
+use super::{Decision, Idle, PublishOutcome, RegistryActor, decide, sql};
 use crate::{
-    Result,
-    availability::{StoreError, Stored},
-    batch::{CROWD, CROWD_WAIT},
+    build::BuildWriter,
+    lease::LeaseKey,
+    runtime::off,
+    store::{Batcher, LINGER_TIME, StoreError, Stored, column, linger_for},
+    value::{AppId, Result},
 };
 
 /// How long a publisher whose app is contended stays after its last request.
-const LINGER: Duration = Duration::from_secs(1);
+const KEPT_FOR: Duration = Duration::from_secs(1);
 
+/// The statements that all publishers share.
+#[derive(Clone)]
+pub(super) struct PublisherStore {
+    pub claims: Batcher<sql::Claims>,
+    pub inspections: Batcher<sql::Inspections>,
+    pub writer: BuildWriter,
+}
+
+/// A publish, and where its answer goes.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Waiter {
-    pub order: Arc<Order>,
+pub(super) struct Submit {
+    pub candidate: Arc<sql::Candidate>,
     pub answer: oneshot::Sender<Result<PublishOutcome>>,
     /// A claim for it had an unknown outcome.
     pub unsure: bool,
 }
 
-impl Waiter {
+impl Submit {
     fn answer(self, answer: Result<PublishOutcome>) {
         let _ = self.answer.send(answer);
     }
@@ -52,36 +58,37 @@ impl Waiter {
 enum State {
     Idle,
     Claiming,
-    Looking,
+    Inspecting,
     /// Waits a moment for this many, after a read that several shared.
-    Gathering(usize, SpawnHandle),
-    Burying,
+    Lingering(usize, SpawnHandle),
+    Abandoning,
 }
 
 pub(super) struct ProjectPublisher {
     app: AppId,
-    registry: Arc<Registry>,
+    store: PublisherStore,
+    registry: Addr<RegistryActor>,
     state: State,
-    waiting: VecDeque<Waiter>,
+    waiting: VecDeque<Submit>,
     /// Requests taken from the mailbox, which the registry compares with those it sent.
     received: u64,
     contended: bool,
-    lingering: bool,
+    has_idle_timer: bool,
 }
 
 impl Actor for ProjectPublisher {
     type Context = Context<Self>;
 }
 
-impl Handler<Waiter> for ProjectPublisher {
+impl Handler<Submit> for ProjectPublisher {
     type Result = ();
 
-    fn handle(&mut self, waiter: Waiter, ctx: &mut Context<Self>) {
+    fn handle(&mut self, submit: Submit, ctx: &mut Context<Self>) {
         self.received += 1;
-        self.waiting.push_back(waiter);
+        self.waiting.push_back(submit);
         match self.state {
             State::Idle => self.advance(ctx),
-            State::Gathering(expected, timer) if self.waiting.len() >= expected => {
+            State::Lingering(expected, timer) if self.waiting.len() >= expected => {
                 ctx.cancel_future(timer);
                 self.advance(ctx);
             }
@@ -91,74 +98,73 @@ impl Handler<Waiter> for ProjectPublisher {
 }
 
 impl ProjectPublisher {
-    pub fn new(app: AppId, registry: Arc<Registry>) -> Self {
+    pub fn new(app: AppId, store: PublisherStore, registry: Addr<RegistryActor>) -> Self {
         Self {
             app,
+            store,
             registry,
             state: State::Idle,
             waiting: VecDeque::new(),
             received: 0,
             contended: false,
-            lingering: false,
+            has_idle_timer: false,
         }
     }
 
     fn advance(&mut self, ctx: &mut Context<Self>) {
-        self.waiting.retain(|waiter| !waiter.answer.is_closed());
+        self.waiting.retain(|submit| !submit.answer.is_closed());
         if self.waiting.is_empty() {
-            self.rest(ctx);
+            self.go_idle(ctx);
         } else if self.contended || self.received > 1 {
-            self.look(ctx);
+            self.inspect(ctx);
         } else if let Some(first) = self.waiting.pop_front() {
             self.claim(first, ctx);
         }
     }
 
-    fn rest(&mut self, ctx: &mut Context<Self>) {
+    fn go_idle(&mut self, ctx: &mut Context<Self>) {
         self.state = State::Idle;
         if !self.contended {
-            if self.registry.retire(&self.app, self.received) {
-                ctx.stop();
-            }
-        } else if !std::mem::replace(&mut self.lingering, true) {
-            ctx.run_later(LINGER, |this, ctx| {
-                this.lingering = false;
+            self.registry.do_send(Idle { app: self.app.clone(), received: self.received });
+        } else if !std::mem::replace(&mut self.has_idle_timer, true) {
+            ctx.run_later(KEPT_FOR, |this, ctx| {
+                this.has_idle_timer = false;
                 if this.state == State::Idle {
                     this.contended = false;
-                    this.rest(ctx);
+                    this.go_idle(ctx);
                 }
             });
         }
     }
 
-    fn claim(&mut self, mut waiter: Waiter, ctx: &mut Context<Self>) {
+    fn claim(&mut self, mut submit: Submit, ctx: &mut Context<Self>) {
         self.state = State::Claiming;
-        let claimed = self.registry.builds.claim(waiter.order.clone());
+        let claimed = self.store.claims.call(submit.candidate.clone());
         ctx.spawn(claimed.into_actor(self).map(|result, this, ctx| {
             match result {
-                Ok(Some(deployment)) => waiter.answer(Ok(PublishOutcome::Accepted(deployment))),
+                Ok(Some(deployment)) => submit.answer(Ok(PublishOutcome::Accepted(deployment))),
                 Ok(None) | Err(StoreError::Contended | StoreError::Unknown(_)) => {
-                    waiter.unsure |= matches!(result, Err(StoreError::Unknown(_)));
+                    submit.unsure |= matches!(result, Err(StoreError::Unknown(_)));
                     this.contended = true;
-                    this.waiting.push_front(waiter);
+                    this.waiting.push_front(submit);
                 }
-                Err(error) => waiter.fail(&error),
+                Err(error) => submit.fail(&error),
             }
             this.advance(ctx);
         }));
     }
 
-    fn look(&mut self, ctx: &mut Context<Self>) {
-        self.state = State::Looking;
-        let round: Vec<Waiter> = self.waiting.drain(..).collect();
-        let probes: Vec<Probe> = round.iter().map(|w| Probe { order: w.order.clone(), unsure: w.unsure }).collect();
+    fn inspect(&mut self, ctx: &mut Context<Self>) {
+        self.state = State::Inspecting;
+        let round: Vec<Submit> = self.waiting.drain(..).collect();
+        let inspections =
+            column(&round, |submit| sql::Inspection { candidate: submit.candidate.clone(), unsure: submit.unsure });
         let (mut asked, mut reads) = (HashMap::new(), Vec::new());
-        let mut read_for = |probe: &Probe| {
-            reads.push(self.registry.looks.call(Probe { order: probe.order.clone(), unsure: probe.unsure }));
+        let mut read_for = |inspection: &sql::Inspection| {
+            reads.push(self.store.inspections.call(inspection.clone()));
             reads.len() - 1
         };
-        let places: Vec<usize> =
-            probes.iter().map(|p| *asked.entry(p.question()).or_insert_with(|| read_for(p))).collect();
+        let places = column(&inspections, |one| *asked.entry(one.question()).or_insert_with(|| read_for(one)));
         ctx.spawn(join_all(reads).into_actor(self).map(move |seen, this, ctx| {
             this.settle(round.into_iter().zip(places.into_iter().map(|place| &seen[place])), ctx);
         }));
@@ -166,50 +172,50 @@ impl ProjectPublisher {
 
     fn settle<'a>(
         &mut self,
-        round: impl ExactSizeIterator<Item = (Waiter, &'a Stored<Sighting>)>,
+        round: impl ExactSizeIterator<Item = (Submit, &'a Stored<sql::AppState>)>,
         ctx: &mut Context<Self>,
     ) {
-        let expected = (round.len() + self.waiting.len()).min(CROWD);
-        let (mut unanswered, mut dead) = (VecDeque::new(), None);
-        for (waiter, seen) in round {
-            match seen.as_ref().map(|seen| decide(&waiter.order, seen)) {
+        let expected = if off("publisher_linger") { 0 } else { linger_for(round.len(), self.waiting.len()) };
+        let (mut unanswered, mut expired) = (VecDeque::new(), None);
+        for (submit, seen) in round {
+            match seen.as_ref().map(|seen| decide(&submit.candidate, seen)) {
                 Ok(Decision::Answer(answer)) => {
                     self.contended = true;
-                    waiter.answer(answer);
+                    submit.answer(answer);
                 }
-                Ok(Decision::Claim) => unanswered.push_back(waiter),
-                Ok(Decision::Bury(holder)) => {
-                    dead = Some(holder);
-                    unanswered.push_back(waiter);
+                Ok(Decision::Claim) => unanswered.push_back(submit),
+                Ok(Decision::Abandon(holder)) => {
+                    expired = Some(holder);
+                    unanswered.push_back(submit);
                 }
-                Err(error) => waiter.fail(error),
+                Err(error) => submit.fail(error),
             }
         }
-        let claimant = if dead.is_none() { unanswered.pop_front() } else { None };
+        let claimant = if expired.is_none() { unanswered.pop_front() } else { None };
         unanswered.append(&mut self.waiting);
         self.waiting = unanswered;
-        match (dead, claimant) {
-            (Some(dead), _) => self.bury(dead, ctx),
-            (None, Some(waiter)) => self.claim(waiter, ctx),
+        match (expired, claimant) {
+            (Some(expired), _) => self.abandon(expired, ctx),
+            (None, Some(submit)) => self.claim(submit, ctx),
             (None, None) if expected > self.waiting.len().max(1) => {
-                let timer = ctx.run_later(CROWD_WAIT, |this, ctx| {
+                let timer = ctx.run_later(LINGER_TIME, |this, ctx| {
                     // A timer that is cancelled just as it expires still fires.
-                    if matches!(this.state, State::Gathering(..)) {
+                    if matches!(this.state, State::Lingering(..)) {
                         this.advance(ctx);
                     }
                 });
-                self.state = State::Gathering(expected, timer);
+                self.state = State::Lingering(expected, timer);
             }
             (None, None) => self.advance(ctx),
         }
     }
 
-    fn bury(&mut self, dead: Dead, ctx: &mut Context<Self>) {
-        self.state = State::Burying;
-        let builds = self.registry.builds.clone();
-        ctx.spawn(async move { builds.abandon(dead).await }.into_actor(self).map(|result, this, ctx| {
+    fn abandon(&mut self, expired: LeaseKey, ctx: &mut Context<Self>) {
+        self.state = State::Abandoning;
+        let writer = self.store.writer.clone();
+        ctx.spawn(async move { writer.abandon(expired).await }.into_actor(self).map(|result, this, ctx| {
             if let Err(error) = result {
-                this.waiting.drain(..).for_each(|waiter| waiter.fail(&error));
+                this.waiting.drain(..).for_each(|submit| submit.fail(&error));
             }
             this.advance(ctx);
         }));

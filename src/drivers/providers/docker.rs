@@ -69,10 +69,7 @@ impl SandboxProvider for Docker {
             (self.address.join(&[&version, "containers", "json"]), [("all", "true"), ("filters", &self.filters)]);
         *self.version.lock().map_err(|error| error.to_string())? = version;
         let containers: Vec<Container<String>> = read(|| self.client.get(url.clone()).query(&query)).await?.json()?;
-        Ok(containers
-            .into_iter()
-            .map(|container| Sandbox { state: state_of(&container.state), id: container.id })
-            .collect())
+        Ok(containers.into_iter().map(|container| Sandbox::new(container.id, state_of(&container.state))).collect())
     }
 
     async fn get(&self, id: &str) -> Result<Option<WorkspaceState>, String> {

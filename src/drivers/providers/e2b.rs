@@ -33,7 +33,7 @@ impl From<Listed> for Sandbox {
             Some("paused") => Some(WorkspaceState::Paused),
             _ => None,
         };
-        Self { id: listed.id, state }
+        Self::new(listed.id, state)
     }
 }
 

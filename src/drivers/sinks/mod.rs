@@ -32,7 +32,10 @@ impl Endpoint {
         if reply.status.is_success() {
             Ok(reply.summary())
         } else if reply.is_temporary() {
-            Err(SinkError::Temporary { cause: reply.summary(), retry_after: reply.retry_after() })
+            Err(match reply.retry_after() {
+                Some(pause) => SinkError::retry_after(reply.summary(), pause),
+                None => SinkError::temporary(reply.summary()),
+            })
         } else {
             Err(SinkError::Permanent(reply.summary()))
         }

@@ -46,8 +46,8 @@ impl PagerDuty {
         event["routing_key"] = self.routing_key.expose().into();
         event["dedup_key"] = format!("soloist-{}-{severity}", notification.key).into();
         self.endpoint.post(|request| request.json(&event)).await.map_err(|error| match error {
-            SinkError::Temporary { cause, retry_after: None } if cause.starts_with("HTTP 429") => {
-                SinkError::Temporary { cause, retry_after: Some(AFTER_429) }
+            SinkError::Temporary { cause, retry_after: None, .. } if cause.starts_with("HTTP 429") => {
+                SinkError::retry_after(cause, AFTER_429)
             }
             error => error,
         })

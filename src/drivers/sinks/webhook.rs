@@ -35,11 +35,9 @@ impl Webhook {
 #[async_trait]
 impl Sink for Webhook {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
-        let shown = Notification {
-            message: fit::text(&notification.message, MAX_MESSAGE, fit::in_json),
-            labels: notification.labels.as_ref().map(|labels| fit::labels(labels, MAX_LABELS)),
-            ..notification.clone()
-        };
+        let mut shown = notification.clone();
+        shown.message = fit::text(&shown.message, MAX_MESSAGE, fit::in_json);
+        shown.labels = shown.labels.map(|labels| fit::labels(&labels, MAX_LABELS));
         let body = serde_json::to_vec(&shown).map_err(|error| SinkError::Permanent(error.to_string()))?;
         let (id, now) = (notification.id.to_string(), notification.sent_at.as_second());
         let signature = self.signer.clone().map(|mac| {

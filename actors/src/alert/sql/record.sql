@@ -76,7 +76,7 @@ BEGIN
 END $$;
 
 -- Records one alert that comes as JSON, with its own list of sinks.
-CREATE FUNCTION record_notice_vX(p jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION record_own_alert_vX(p jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT accepted <> '{}'
         FROM jsonb_to_record(p) n (id uuid, key uuid, severity smallint, seconds float8, start timestamptz, name text,
@@ -85,31 +85,31 @@ BEGIN
                              ARRAY[n.subject], ARRAY[n.message], ARRAY[n.labels], n.sinks, n.floors, '{}', NULL, NULL));
 END $$;
 
--- Records those of the notices that are about something that did happen.
-CREATE FUNCTION record_notices_vX(p_notices jsonb, p_happened uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Records those of the alerts that are about something that did happen.
+CREATE FUNCTION record_own_alerts_vX(p_alerts jsonb, p_happened uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM record_notice_vX(n) FROM jsonb_array_elements(p_notices) n WHERE (n ->> 'about')::uuid = ANY (p_happened);
+    PERFORM record_own_alert_vX(n) FROM jsonb_array_elements(p_alerts) n WHERE (n ->> 'about')::uuid = ANY (p_happened);
 END $$;
 
 -- Puts an alert on record that p_delivered received p_age seconds ago, while PostgreSQL was away.
 -- If a resolve has come since, announces that too, as p_resolve, and gives true.
-CREATE FUNCTION record_delivered_vX(p jsonb, p_delivered text[], p_age float8, p_resolve uuid) RETURNS json
+CREATE FUNCTION record_delivered_vX(p_alert jsonb, p_delivered text[], p_age float8, p_resolve uuid) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_id uuid := p ->> 'id';
-    v_key uuid := p ->> 'key';
+    v_id uuid := p_alert ->> 'id';
+    v_key uuid := p_alert ->> 'key';
     v_raised timestamptz := now() - make_interval(secs => p_age);
     v_before incidents;
     v_resolved boolean;
 BEGIN
     SELECT * INTO v_before FROM incidents WHERE key = v_key FOR UPDATE;
     v_resolved := (v_before.resolved_at > v_raised) IS TRUE
-        AND (v_before.source_end < (p ->> 'start')::timestamptz) IS NOT TRUE;
+        AND (v_before.source_end < (p_alert ->> 'start')::timestamptz) IS NOT TRUE;
     IF NOT EXISTS (SELECT FROM alerts WHERE id = v_id) THEN
         IF v_resolved AND v_before.worst IS NOT NULL THEN
             RETURN to_json(false);
         END IF;
-        PERFORM record_notice_vX(p);
+        PERFORM record_own_alert_vX(p_alert);
         UPDATE alerts SET raised_at = v_raised WHERE id = v_id;
     ELSE
         v_resolved := false;
@@ -123,22 +123,9 @@ BEGIN
         RETURNING sink
     )
     INSERT INTO deliveries (alert, sink, attempts, finished_at) SELECT v_id, sink, 1, v_raised FROM done;
-    UPDATE outbox SET reached = p -> 'reached' -> sink WHERE key = v_key AND alert = v_id AND sink <> ALL (p_delivered);
+    UPDATE outbox SET reached = p_alert -> 'reached' -> sink WHERE key = v_key AND alert = v_id AND sink <> ALL (p_delivered);
     IF v_resolved THEN
-        PERFORM resolve_notice_vX(p || jsonb_build_object('id', p_resolve, 'message', ''));
+        PERFORM resolve_own_alert_vX(p_alert || jsonb_build_object('id', p_resolve, 'message', ''));
     END IF;
     RETURN to_json(v_resolved);
-END $$;
-
--- Gives back the counts of alerts whose rows are locked.
-CREATE FUNCTION count_suppressed_vX(p_ids uuid[], p_counts bigint[]) RETURNS SETOF json LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY
-    WITH asked AS MATERIALIZED (
-        SELECT r.*, (SELECT true FROM alerts WHERE id = r.id FOR NO KEY UPDATE SKIP LOCKED) AS is_free
-        FROM (SELECT unnest(p_ids) AS id, unnest(p_counts) AS count) r
-    ), counted AS (
-        UPDATE alerts a SET suppressed = a.suppressed + r.count FROM asked r WHERE r.is_free AND a.id = r.id
-    )
-    SELECT json_build_array(id, count) FROM asked r WHERE is_free IS NULL AND EXISTS (SELECT FROM alerts WHERE id = r.id);
 END $$;

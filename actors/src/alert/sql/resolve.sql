@@ -50,7 +50,7 @@ BEGIN
 END $$;
 
 -- Resolves one alert that comes as JSON, with its own list of sinks.
-CREATE FUNCTION resolve_notice_vX(p jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION resolve_own_alert_vX(p jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM jsonb_to_record(p) n (id uuid, key uuid, name text, subject text, message text, labels text,
                                        sinks text[], floors smallint[]),

@@ -1,10 +1,3 @@
--- A deployment as callers see it.
-CREATE FUNCTION deployment_json_vX(d deployments) RETURNS json IMMUTABLE LANGUAGE plpgsql AS $$
-BEGIN
-    d.params := coalesce(d.exact_params, d.params);
-    RETURN to_json(d);
-END $$;
-
 CREATE FUNCTION get_apps_vX(p_ids text[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY

@@ -1,38 +1,3 @@
--- Whether a deployment waits for room that it could use now.
-CREATE FUNCTION someone_waits_vX() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT true FROM deployments d
-            WHERE d.status = 'queued' AND (SELECT frozen IS NULL FROM apps WHERE id = d.app)
-            ORDER BY d.created_at LIMIT 1) IS NOT NULL;
-END $$;
-
--- Moves the fences up to the time in microseconds, and gives the least one to use. So they keep rising after a restore
--- or a failover has set the sequence back, and stay below 2^53, where JavaScript is exact, until the year 2255.
-CREATE FUNCTION advance_fences_vX() RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    -- A lag of up to 0.1 s is left alone. No failover is that quick, and other callers of nextval, who take no lock,
-    -- cannot use up that many numbers between the reading and the setval.
-    c_slack CONSTANT bigint := 100000;
-    v_next bigint := nextval('fences');
-    v_time bigint := extract(epoch FROM clock_timestamp()) * 1000000;
-BEGIN
-    IF v_time > v_next + c_slack THEN
-        BEGIN
-            -- Read again under a lock, or the later of two setvals could bring the earlier time.
-            PERFORM pg_advisory_xact_lock(hashtextextended('soloist fences ' || current_schema(), 0));
-            v_next := nextval('fences');
-            v_time := extract(epoch FROM clock_timestamp()) * 1000000;
-            IF v_time > v_next + c_slack THEN
-                v_next := setval('fences', v_time);
-            END IF;
-            -- To roll this block back frees the lock now, so nobody waits for this commit. It does not undo a setval.
-            RAISE SQLSTATE 'SF000';
-        EXCEPTION WHEN SQLSTATE 'SF000' THEN
-        END;
-    END IF;
-    RETURN v_next;
-END $$;
-
 -- Claims each app for a new deployment, or queues behind its holder. Losers give no row.
 -- An app stands at most once in a call. A token means that the replica has room to build now.
 -- Another app's slug, or a key that was used just now, fails the call on a unique index.
@@ -51,7 +16,8 @@ DECLARE
     v_may_start boolean := false;
     v_fence bigint;
 BEGIN
-    -- The claim. The conflict clause decides, on the locked row.
+    -- The claim. The conflict clause decides, on the locked row. Rows are locked in the order of their ids, so that two
+    -- calls cannot deadlock, and `OFFSET 0` keeps that order. `xmax` is 0 in a row that this statement inserted.
     WITH won AS (
         INSERT INTO apps AS a (id, slug, holder, sequence)
         SELECT app, slug, id, sequence FROM (
@@ -99,6 +65,7 @@ BEGIN
         WHERE token IS NOT NULL AND id = ANY (v_holders);
     END IF;
 
+    -- `OFFSET 0` keeps the subquery from being inlined, so that `won` and `builds` are computed once for each row.
     RETURN QUERY
     INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, exact_params, by, sequence, rollback_of,
                                   created_at, started_at, replica, fence)
@@ -132,6 +99,7 @@ CREATE FUNCTION supersede_vX(p_ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_old uuid[];
 BEGIN
+    -- `OFFSET 0` makes the planner start from the newer deployments, and find each older one by its id.
     WITH replaced AS (
         UPDATE deployments d SET replaced_by = newer.id
         FROM (SELECT id, status, successor_vX(app, id) AS older FROM deployments WHERE id = ANY (p_ids) OFFSET 0) newer

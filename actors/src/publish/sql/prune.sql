@@ -14,6 +14,7 @@ END $$;
 
 CREATE FUNCTION prune_keys_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
 BEGIN
+    -- DELETE has no LIMIT, and `ctid` is the shortest way to name rows whose key has three columns.
     DELETE FROM idempotency_keys WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM idempotency_keys WHERE created_at < now() - interval '24 hours' ORDER BY created_at LIMIT 2000
         FOR UPDATE SKIP LOCKED));

@@ -1,0 +1,98 @@
+//! Answers the requests about alerts.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::{
+    Alert, Change, Decide, ListAlerts, NewAlert, OwnAlert, OwnAlerts, PrometheusAlert, Raise, RaiseOutcome, Raiser,
+    Resolve, ResolveOutcome, SinkAnswer, Store, TestSink, sql,
+};
+use crate::{
+    delivery::Destination,
+    runtime::{Forwarder, Outcomes, Threads},
+    store::{Batcher, Db, Redis},
+    value::{Error, Page, Result},
+};
+
+pub(crate) struct Alerts {
+    pub raiser: Arc<Raiser>,
+    pub(super) resolves: Batcher<sql::Resolves>,
+    pub(super) own: OwnAlerts,
+    forwarder: Arc<Forwarder>,
+}
+
+impl Alerts {
+    pub fn new(
+        db: Db,
+        redis: Redis,
+        destinations: Arc<[Arc<Destination>]>,
+        own: OwnAlerts,
+        outcomes: Outcomes,
+        threads: &Threads,
+    ) -> Self {
+        let (runtime, actor) = (&threads.actors.runtime, own.actor.clone());
+        let records = Batcher::start(sql::Records { db: db.clone(), destinations: destinations.clone() }, runtime);
+        let windows = Batcher::start(sql::FindWindows(db.clone()), runtime);
+        let resolves =
+            Batcher::start(sql::Resolves { db: db.clone(), sinks: own.sinks.clone(), actor: actor.clone() }, runtime);
+        let raiser = Arc::new(Raiser { db, redis, destinations, records, windows, actor, outcomes });
+        Self { raiser, resolves, own, forwarder: threads.to_actors.clone() }
+    }
+
+    fn prepare(&self, raise: Raise) -> Result<NewAlert> {
+        NewAlert::new(raise, &self.own.settings, &self.own.mask, self.raiser.db.clock().now())
+    }
+
+    pub async fn raise(&self, raise: Raise) -> Result<RaiseOutcome> {
+        let mut alert = self.prepare(raise)?;
+        // An alert that reaches no sink holds no window.
+        if !self.own.sinks.iter().any(|sink| sink.takes(alert.severity)) {
+            alert.window = Duration::ZERO;
+        }
+        let (answer, answered) = oneshot::channel();
+        self.forwarder.forward(&self.raiser.actor, Decide { alert, answer: Some(answer) });
+        answered.await.unwrap_or_else(|_| Err(Error::interrupted()))
+    }
+
+    /// It needs PostgreSQL: a resolve that was sent past the outbox could overtake its alert.
+    pub async fn resolve(&self, resolve: Resolve) -> Result<ResolveOutcome> {
+        let Resolve { name, subject, message, labels, ended_at, .. } = resolve;
+        let alert = self.prepare(Raise { subject, message, labels, started_at: ended_at, ..Raise::new(name) })?;
+        Ok(self.resolves.call(alert).await?)
+    }
+
+    pub async fn take(&self, alert: PrometheusAlert) -> Result<()> {
+        match alert.into_change(self.raiser.db.clock().known(), &self.own.mask)? {
+            Change::Fires(raise) => self.raise(raise).await.map(drop),
+            Change::Ends(resolve) => self.resolve(resolve).await.map(drop),
+        }
+    }
+
+    pub async fn list(&self, ListAlerts { name, paging, .. }: ListAlerts) -> Result<Page<Alert>> {
+        let before = paging.position()?.unwrap_or(Uuid::max());
+        let alerts = sql::list_alerts(&self.raiser.db, name.as_ref(), before, paging.rows()?).await?;
+        Ok(paging.page(alerts, |alert| alert.id.to_string()))
+    }
+
+    pub async fn test_sink(&self, TestSink(name): TestSink) -> Result<SinkAnswer> {
+        let destination =
+            self.raiser.destinations.iter().find(|destination| destination.config.name == name).ok_or_else(|| {
+                let known: Vec<&str> = self.own.sinks.iter().map(|sink| sink.name.as_str()).collect();
+                Error::not_found(format!("There is no sink {name}. Choose one of: {}.", known.join(", ")))
+            })?;
+        let alert =
+            self.own.prepare(OwnAlert::SINK_TEST.about("", "This is a test of the sink. Nothing is wrong.".into()));
+        let result = destination.clone().send_directly(alert.notification(self.raiser.db.clock().now())).await;
+        Ok(SinkAnswer {
+            delivered: result.is_ok(),
+            answer: self.own.mask.summary(&result.unwrap_or_else(|error| error.to_string())),
+        })
+    }
+
+    /// Stores what is only in memory, for as long as PostgreSQL takes it.
+    pub async fn flush(&self) {
+        while self.raiser.actor.send(Store).await.unwrap_or(false) {}
+    }
+}

@@ -1,0 +1,92 @@
+//! The alerts that Soloist raises about its own work.
+
+use actix::Addr;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{AlertActor, Decide, NewAlert, Raise};
+use crate::{
+    delivery::{Notification, SinkConfig, Sinks},
+    value::{AlertName, AlertSettings, Mask, Name, Severity, Subject, Trusted},
+};
+
+pub(crate) struct OwnAlert {
+    pub name: &'static str,
+    severity: Severity,
+}
+
+impl OwnAlert {
+    pub const PUBLISH_FAILED: Self = Self { name: "publish_failed", severity: Severity::P2 };
+    pub const PUBLISH_ABANDONED: Self = Self { name: "publish_abandoned", severity: Severity::P2 };
+    pub const BUILD_STALLED: Self = Self { name: "build_stalled", severity: Severity::P2 };
+    pub const ORCHESTRATOR_UNREACHABLE: Self = Self { name: "orchestrator_unreachable", severity: Severity::P1 };
+    pub const STORE_UNREACHABLE: Self = Self { name: "store_unreachable", severity: Severity::P1 };
+    pub const DELIVERY_FAILED: Self = Self { name: "delivery_failed", severity: Severity::P1 };
+    pub const JOB_IN_TROUBLE: Self = Self { name: "job_in_trouble", severity: Severity::P1 };
+    pub const SINK_TEST: Self = Self { name: "soloist_test", severity: Severity::P3 };
+
+    pub fn has_name(name: &AlertName) -> bool {
+        let all = [
+            Self::PUBLISH_FAILED,
+            Self::PUBLISH_ABANDONED,
+            Self::BUILD_STALLED,
+            Self::ORCHESTRATOR_UNREACHABLE,
+            Self::STORE_UNREACHABLE,
+            Self::DELIVERY_FAILED,
+            Self::JOB_IN_TROUBLE,
+            Self::SINK_TEST,
+        ];
+        all.iter().any(|own| own.name == name.as_str())
+    }
+
+    pub fn about(&self, subject: &str, message: String) -> Raise {
+        Raise {
+            subject: Some(Subject::trusted(subject.to_owned())),
+            severity: self.severity,
+            message: Some(message),
+            ..Raise::new(AlertName::trusted(self.name.to_owned()))
+        }
+    }
+}
+
+/// Raises Soloist's own alerts.
+#[derive(Clone)]
+pub(crate) struct OwnAlerts {
+    pub settings: AlertSettings,
+    pub mask: Mask,
+    pub sinks: Sinks,
+    pub actor: Addr<AlertActor>,
+}
+
+impl OwnAlerts {
+    pub(super) fn prepare(&self, raise: Raise) -> NewAlert {
+        NewAlert::own(raise, &self.settings, &self.mask)
+    }
+
+    /// Raises it without waiting, and tries again for as long as it takes.
+    pub fn raise(&self, raise: Raise) {
+        self.actor.do_send(Decide { alert: self.prepare(raise), answer: None });
+    }
+
+    /// For an SQL function to record, in the same transaction as the change that it is `about`.
+    pub fn for_statement(&self, about: Uuid, raise: Raise) -> Value {
+        self.for_sinks(about, raise, self.sinks.iter())
+    }
+
+    /// `delivery_failed`, for the other sinks. A failure to report a failure is not reported.
+    pub fn for_failed_delivery(&self, sink: &Name, notification: &Notification, cause: &str) -> Option<Value> {
+        let Notification { name, alert_id, .. } = notification;
+        let message = format!("The sink {sink} did not take the alert {name}: {cause}. Check its settings.");
+        let (raise, others) = (
+            OwnAlert::DELIVERY_FAILED.about(sink.as_str(), message),
+            self.sinks.iter().filter(|other| other.name != *sink),
+        );
+        (name.as_str() != OwnAlert::DELIVERY_FAILED.name).then(|| self.for_sinks(*alert_id, raise, others))
+    }
+
+    fn for_sinks<'a>(&self, about: Uuid, raise: Raise, sinks: impl Iterator<Item = &'a SinkConfig>) -> Value {
+        let mut alert = self.prepare(raise).json(sinks);
+        alert["about"] = json!(about);
+        alert
+    }
+}

@@ -1,0 +1,120 @@
+//! PostgreSQL's word on alerts: the claim, the read that explains a lost one, and the late record.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::{
+    alert::{Finding, NewAlert, Unrecorded, Window},
+    delivery::{Destination, SinkConfig, Sinks, TAKEN_FOR},
+    store::{Batch, Db, IfLocked, Stored, call, column},
+};
+
+pub(crate) struct Records {
+    pub db: Db,
+    pub destinations: Arc<[Arc<Destination>]>,
+}
+
+impl Batch for Records {
+    type Item = Arc<NewAlert>;
+    type Reply = Finding;
+
+    fn weight(alert: &Arc<NewAlert>) -> usize {
+        alert.weight()
+    }
+
+    async fn run(&self, alerts: &[Arc<NewAlert>], if_locked: IfLocked) -> Stored<Vec<Finding>> {
+        let (token, sinks) = (Uuid::new_v4(), column(&self.destinations, |destination| &destination.config));
+        let wanted =
+            |sink: &SinkConfig, alerts: &[&NewAlert]| alerts.iter().filter(|alert| sink.takes(alert.severity)).count();
+        let alerts = &column(alerts, |alert| &**alert)[..];
+        let reservations = column(&self.destinations, |destination| {
+            destination.reserve_for_new(wanted(&destination.config, alerts), token)
+        });
+        let ready = sinks.iter().zip(&reservations).filter(|(_, reservation)| reservation.is_some());
+        let row = call!(self.db.if_locked(if_locked), record_alerts(
+            ids: column(alerts, |alert| alert.id),
+            keys: column(alerts, |alert| alert.key),
+            severities: column(alerts, |alert| alert.severity as i16),
+            seconds: column(alerts, |alert| alert.window.as_secs_f64()),
+            starts: column(alerts, |alert| alert.started_at),
+            names: column(alerts, |alert| alert.name.as_str()),
+            subjects: column(alerts, |alert| alert.subject.as_str()),
+            messages: column(alerts, |alert| alert.message.as_str()),
+            labels: column(alerts, |alert| alert.labels_json()),
+            sinks: column(&sinks, |sink| sink.name.as_str()),
+            floors: column(&sinks, |sink| sink.floor as i16),
+            ready: ready.map(|(sink, _)| sink.name.as_str()).collect::<Vec<_>>(),
+            token,
+            taken_for: TAKEN_FOR.as_secs_f64(),
+        ))
+        .row()?;
+        let (ids, raised_at): (Vec<Uuid>, Timestamp) = (row.try_get("accepted")?, row.try_get("at")?);
+        let (taken, taken_sinks, turns): (Vec<Uuid>, Vec<&str>, Vec<i64>) =
+            (row.try_get("taken")?, row.try_get("sinks")?, row.try_get("turns")?);
+        let accepted: Vec<&NewAlert> = alerts.iter().copied().filter(|alert| ids.contains(&alert.id)).collect();
+        for (destination, reservation) in self.destinations.iter().zip(reservations) {
+            let ours = || (0..taken.len()).filter(|at| taken_sinks[*at] == destination.config.name.as_str());
+            if let Some(reservation) = reservation {
+                destination.start(
+                    reservation,
+                    ours().filter_map(|at| {
+                        let notification = accepted.iter().find(|alert| alert.id == taken[at])?.notification(raised_at);
+                        Some(crate::delivery::sql::Taken { turn: turns[at], attempts: 1, age: 0.0, notification })
+                    }),
+                );
+            }
+            if ours().count() < wanted(&destination.config, &accepted) {
+                destination.wake();
+            }
+        }
+        Ok(column(alerts, |alert| if ids.contains(&alert.id) { Finding::Recorded } else { Finding::NotRecorded }))
+    }
+}
+
+pub(crate) struct FindWindows(pub Db);
+
+impl Batch for FindWindows {
+    type Item = Arc<NewAlert>;
+    type Reply = Finding;
+    const LINGERS: bool = true;
+
+    async fn run(&self, alerts: &[Arc<NewAlert>], if_locked: IfLocked) -> Stored<Vec<Finding>> {
+        let row = call!(self.0.if_locked(if_locked), find_windows(
+            keys: column(alerts, |alert| alert.key),
+            severities: column(alerts, |alert| alert.severity as i16),
+            starts: column(alerts, |alert| alert.started_at),
+        ))
+        .row()?;
+        let (holders, remaining): (Vec<Option<Uuid>>, Vec<Option<f64>>) =
+            (row.try_get("holders")?, row.try_get("remaining")?);
+        let finding = |(alert, (holder, rest)): (&Arc<NewAlert>, (Option<Uuid>, Option<f64>))| match holder.zip(rest) {
+            // An earlier attempt, whose reply was lost, recorded it.
+            Some((holder, _)) if holder == alert.id => Finding::Recorded,
+            Some((holder, rest)) => {
+                Finding::WindowHeld(Window { holder, rest: Duration::try_from_secs_f64(rest).unwrap_or_default() })
+            }
+            None => Finding::WindowFree,
+        };
+        Ok(alerts.iter().zip(holders.into_iter().zip(remaining)).map(finding).collect())
+    }
+}
+
+/// Records an alert that went out without PostgreSQL. Tells whether a resolve has come since.
+pub(crate) async fn record_delivered(db: &Db, unrecorded: &Unrecorded, sinks: &Sinks) -> Stored<bool> {
+    let (age, mut alert) = (unrecorded.raised.elapsed(), unrecorded.alert.json(sinks.iter()));
+    alert["seconds"] = json!(unrecorded.alert.window.saturating_sub(age).max(Duration::from_millis(1)).as_secs_f64());
+    alert["reached"] = unrecorded
+        .sinks
+        .iter()
+        .filter_map(|progress| Some((progress.sink.as_str(), progress.reached.json()?)))
+        .collect();
+    let delivered = unrecorded.sinks.iter().filter(|progress| progress.is_delivered.load(Relaxed));
+    let delivered: Vec<&str> = delivered.map(|progress| progress.sink.as_str()).collect();
+    call!(db, record_delivered(alert, delivered, age: age.as_secs_f64(), resolve: Uuid::now_v7())).one()
+}

@@ -1,0 +1,82 @@
+-- Whether a deployment waits for room that it could use now.
+CREATE FUNCTION someone_waits_vX() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT true FROM deployments d
+            WHERE d.status = 'queued' AND (SELECT frozen IS NULL FROM apps WHERE id = d.app)
+            ORDER BY d.created_at LIMIT 1) IS NOT NULL;
+END $$;
+
+-- A remote build is never given up for dead: its orchestrator knows how it ended.
+CREATE FUNCTION orphans_vX(p_replica uuid) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    v_present uuid[] := p_replica || ARRAY(SELECT id FROM replicas WHERE is_present_vX(seen_at, now()));
+BEGIN
+    RETURN QUERY SELECT id FROM leases
+    WHERE kind = 'remote' AND (expires_at <= now() OR replica IS NULL OR replica <> ALL (v_present));
+END $$;
+
+CREATE FUNCTION pending_work_vX(p_replica uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_build_object(
+        'waiting', someone_waits_vX(),
+        'orphans', EXISTS (SELECT FROM orphans_vX(p_replica)),
+        'cancels', ARRAY(SELECT id FROM leases WHERE cancel AND replica = p_replica),
+        'expired', ARRAY(SELECT json_build_object('id', id, 'token', token)
+                         FROM leases WHERE kind = 'build' AND expires_at <= now() LIMIT 1000));
+END $$;
+
+CREATE FUNCTION grants_vX(p_ids uuid[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT json_build_object('deployment', deployment_json_vX(d), 'seconds', extract(epoch FROM now() - d.started_at))
+    FROM deployments d WHERE d.id = ANY (p_ids) ORDER BY d.created_at;
+END $$;
+
+-- Starts the oldest waiting deployments.
+CREATE FUNCTION start_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint)
+RETURNS SETOF json LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[];
+BEGIN
+    v_ids := ARRAY(
+        SELECT d.id
+        FROM (SELECT id, app FROM deployments WHERE status = 'queued' ORDER BY created_at) d,
+            LATERAL (SELECT holder FROM apps WHERE id = d.app AND holder = d.id AND frozen IS NULL FOR UPDATE SKIP LOCKED) a,
+            LATERAL (SELECT FROM deployments WHERE id = a.holder FOR NO KEY UPDATE SKIP LOCKED) free
+        LIMIT p_most);
+    IF v_ids = '{}' THEN
+        RETURN;
+    END IF;
+    WITH started AS (
+        SELECT id FROM set_status_vX(v_ids, array_fill('building'::text, ARRAY[cardinality(v_ids)]), NULL, NULL, p_replica)
+    ), leased AS (
+        INSERT INTO leases (id, token, replica, kind, expires_at)
+        SELECT id, p_token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM started
+    )
+    SELECT ARRAY(SELECT id FROM started) INTO v_ids;
+    RETURN QUERY SELECT * FROM grants_vX(v_ids);
+END $$;
+
+-- Takes over remote builds whose replica is gone.
+CREATE FUNCTION adopt_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint)
+RETURNS SETOF json LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[] := ARRAY(
+        SELECT o.id FROM orphans_vX(p_replica) o (id),
+            LATERAL (SELECT id FROM leases WHERE id = o.id FOR UPDATE SKIP LOCKED) l,
+            LATERAL (SELECT FROM deployments WHERE id = l.id FOR NO KEY UPDATE SKIP LOCKED) d
+        LIMIT p_most);
+BEGIN
+    -- Read again, now that they are locked: a rival may have been first.
+    v_ids := ARRAY(SELECT id FROM orphans_vX(p_replica) id WHERE id = ANY (v_ids));
+    UPDATE leases SET token = p_token, replica = p_replica, kind = p_kind,
+        expires_at = now() + make_interval(secs => p_seconds)
+    WHERE id = ANY (v_ids);
+    UPDATE deployments SET replica = p_replica WHERE id = ANY (v_ids);
+    RETURN QUERY SELECT * FROM grants_vX(v_ids);
+END $$;
+
+-- What calls whose replies were lost have granted.
+CREATE FUNCTION granted_to_vX(p_tokens uuid[]) RETURNS SETOF json LANGUAGE sql AS $$
+    SELECT json_build_object('token', token, 'grant', grants_vX(ARRAY[id]))
+    FROM leases WHERE token = ANY (p_tokens) AND expires_at > now()
+$$;

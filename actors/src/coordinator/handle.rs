@@ -1,0 +1,103 @@
+//! The handle that every caller uses.
+
+use std::sync::Arc;
+
+use actix::{Actor, Addr, Context, Handler};
+use tokio::sync::Semaphore;
+use tokio_util::sync::DropGuard;
+use uuid::Uuid;
+
+use super::{Handlers, Quota, Request, Stopper};
+use crate::{
+    access::Caller,
+    publish::GetDeployment,
+    value::{Error, Period, Result},
+};
+
+/// A cloneable handle to one replica's actors.
+///
+/// Dropping the last one halts them as a crash would. [`stop`](Self::stop) first, to hand over.
+#[derive(Clone)]
+pub struct Coordinator(Arc<Inner>);
+
+struct Inner {
+    handlers: Handlers,
+    stopper: Stopper,
+    requests: Semaphore,
+    waits: Semaphore,
+    _halt: DropGuard,
+}
+
+impl Coordinator {
+    pub(super) fn new(handlers: Handlers, stopper: Stopper, max_requests: usize, halt: DropGuard) -> Self {
+        let (requests, waits) = (Semaphore::new(max_requests), Semaphore::new(max_requests * 4));
+        Self(Arc::new(Inner { handlers, stopper, requests, waits, _halt: halt }))
+    }
+
+    /// Sends a typed message, from any thread with a Tokio runtime, and gives its reply.
+    pub async fn send<R: Request>(&self, request: R) -> Result<R::Reply> {
+        let permit = match request.quota() {
+            Quota::Requests => Some(self.0.requests.try_acquire()),
+            Quota::Waits => Some(self.0.waits.try_acquire()),
+            Quota::Unlimited => None,
+        };
+        let _permit = permit.transpose().map_err(|_| Error::overloaded())?;
+        request.perform(&self.0.handlers).await
+    }
+
+    /// Sends a message if `caller` may. A list of apps is narrowed to the caller's.
+    pub async fn send_as<R: Request>(&self, caller: &Caller, mut request: R) -> Result<R::Reply> {
+        self.authorize(caller, &request).await?;
+        request.narrow(caller)?;
+        self.send(request).await
+    }
+
+    /// Refuses what `caller` may not send, without sending it.
+    pub async fn authorize<R: Request>(&self, caller: &Caller, request: &R) -> Result<()> {
+        let app_of = async |id: Uuid| Ok(self.send(GetDeployment { id, wait: Period::default() }).await?.app);
+        caller.check(request.permission(), app_of).await
+    }
+
+    /// An actix address that takes the same messages. Call it within an actix system.
+    pub fn address(&self) -> Addr<Self> {
+        self.clone().start()
+    }
+
+    /// Fails readiness and starts no more builds or job runs here. Requests are still answered.
+    pub fn drain(&self) {
+        self.0.stopper.shutdown.draining.cancel();
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.0.stopper.shutdown.draining.is_cancelled()
+    }
+
+    /// Whether [`stop`](Self::stop) has let its followers go. They should resume on another replica.
+    pub fn has_stopped(&self) -> bool {
+        self.0.stopper.shutdown.released.is_cancelled()
+    }
+
+    /// Ends the drain period now.
+    pub fn interrupt(&self) {
+        self.0.stopper.shutdown.interrupted.cancel();
+    }
+
+    /// Hands remote builds over, and waits for local builds and job runs. Those that outlast the
+    /// drain period are stopped, and their claims are freed. Tells whether that is all on record.
+    pub async fn stop(&self) -> bool {
+        self.0.stopper.stop(&self.0.handlers.alerts, &self.0.handlers.presence).await
+    }
+}
+
+impl Actor for Coordinator {
+    type Context = Context<Self>;
+}
+
+impl<R: Request> Handler<R> for Coordinator {
+    type Result = actix::Response<Result<R::Reply>>;
+
+    fn handle(&mut self, request: R, _: &mut Context<Self>) -> Self::Result {
+        let this = self.clone();
+        actix::Response::fut(async move { this.send(request).await })
+    }
+}

@@ -1,0 +1,160 @@
+//! Every request: its reply, the permission that it needs, and who answers it.
+
+use std::sync::Arc;
+
+use actix::Message;
+
+use super::{GetHealth, GetMetrics, Health, HealthCheck, Metrics, Prune, Pruner};
+use crate::{
+    access::{Action, Caller, Permission, Scope},
+    alert::{
+        Alert, Alerts, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome, SinkAnswer, TestSink,
+    },
+    job::{JobState, Jobs, ListJobs, ListRuns, PauseJob, ResumeJob, Run, RunJob},
+    lease::{DeclareDead, ListReplicas, Presence, Replica},
+    publish::{
+        App, Apps, Cancel, DeleteApp, Deployments, Freeze, GetApp, GetDeployment, GetResult, ListApps, ListDeployments,
+        LogPage, Publish, PublishOutcome, Publishing, ReadLog, Rollback, Unfreeze,
+    },
+    value::{Deployment, Error, Page, Period, Result},
+    workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Workspace, Workspaces},
+};
+
+/// A message for [`Coordinator::send`](crate::Coordinator::send), or for its actix address.
+pub trait Request: Message<Result = Result<Self::Reply>> + Send + Sync + Sized + 'static {
+    type Reply: Send + 'static;
+
+    #[doc(hidden)]
+    fn permission(&self) -> Permission<'_>;
+
+    #[doc(hidden)]
+    fn perform(self, handlers: &Handlers) -> impl Future<Output = Result<Self::Reply>> + Send;
+
+    #[doc(hidden)]
+    fn quota(&self) -> Quota {
+        Quota::Requests
+    }
+
+    #[doc(hidden)]
+    fn narrow(&mut self, _: &Caller) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Which limit a request counts against.
+pub enum Quota {
+    Requests,
+    /// Long waits are counted apart, so that followers cannot keep other requests out.
+    Waits,
+    /// Health and metrics matter most when the replica is at its limits.
+    Unlimited,
+}
+
+impl Quota {
+    fn of_wait(wait: Period) -> Self {
+        if wait.0.is_zero() { Self::Requests } else { Self::Waits }
+    }
+}
+
+/// Those who answer requests.
+pub struct Handlers {
+    pub(super) publishing: Publishing,
+    pub(super) apps: Apps,
+    pub(super) deployments: Deployments,
+    pub(super) alerts: Alerts,
+    pub(super) jobs: Jobs,
+    pub(super) workspaces: Workspaces,
+    pub(super) presence: Presence,
+    pub(super) health: HealthCheck,
+    pub(super) metrics: Metrics,
+    pub(super) pruner: Pruner,
+}
+
+/// `$it` names the request and `$to` the handlers, in every row.
+macro_rules! requests {
+    (|$it:ident, $to:ident| $(
+        $request:ty => $reply:ty, ($action:expr, $scope:expr), $answer:expr $(, quota: $quota:expr)? $(, narrow: $narrow:expr)?;
+    )*) => {$(
+        impl Message for $request {
+            type Result = Result<$reply>;
+        }
+
+        #[allow(unused_variables, reason = "not every row uses the request")]
+        impl Request for $request {
+            type Reply = $reply;
+
+            fn permission(&self) -> Permission<'_> {
+                let $it = self;
+                Permission($action, $scope)
+            }
+
+            async fn perform(self, $to: &Handlers) -> Result<$reply> {
+                let $it = self;
+                $answer
+            }
+
+            $(fn quota(&self) -> Quota {
+                let $it = self;
+                $quota
+            })?
+
+            $(fn narrow(&mut self, caller: &Caller) -> Result<()> {
+                $narrow(self, caller)
+            })?
+        }
+    )*};
+}
+
+requests! { |it, to|
+    Publish => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.publish(it).await;
+    Rollback => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.roll_back(it).await;
+
+    GetApp => App, (Action::Read, Scope::App(&it.0)), to.apps.get(it).await;
+    ListApps => Page<App>, (Action::Read, Scope::OwnApps), to.apps.list(it).await, narrow: to_own_apps;
+    ListDeployments => Page<Deployment>, (Action::Read, Scope::App(&it.app)), to.apps.history(it).await;
+    Freeze => App, (Action::Admin, Scope::App(&it.app)), to.apps.freeze(it).await;
+    Unfreeze => App, (Action::Admin, Scope::App(&it.0)), to.apps.unfreeze(it).await;
+    DeleteApp => (), (Action::Admin, Scope::App(&it.0)), to.apps.delete(it).await;
+
+    GetDeployment => Deployment, (Action::Read, Scope::Deployment(it.id)), to.deployments.get(it).await,
+        quota: Quota::of_wait(it.wait);
+    GetResult => Deployment, (Action::Read, Scope::Deployment(it.id)), to.deployments.result(it).await,
+        quota: Quota::of_wait(it.wait);
+    ReadLog => Arc<LogPage>, (Action::Read, Scope::Deployment(it.id)), to.deployments.read_log(it).await,
+        quota: Quota::of_wait(it.wait);
+    Cancel => Deployment, (if it.force { Action::Admin } else { Action::Publish }, Scope::Deployment(it.id)),
+        to.deployments.cancel(it).await;
+
+    Raise => RaiseOutcome, (Action::Alert, Scope::AllApps), to.alerts.raise(it).await;
+    Resolve => ResolveOutcome, (Action::Alert, Scope::AllApps), to.alerts.resolve(it).await;
+    PrometheusAlert => (), (Action::Alert, Scope::AllApps), to.alerts.take(it).await;
+    TestSink => SinkAnswer, (Action::Alert, Scope::AllApps), to.alerts.test_sink(it).await;
+    ListAlerts => Page<Alert>, (Action::ReadAlerts, Scope::AllApps), to.alerts.list(it).await;
+
+    ListJobs => Page<JobState>, (Action::Read, Scope::AllApps), to.jobs.list().await;
+    ListRuns => Page<Run>, (Action::Read, Scope::AllApps), to.jobs.list_runs(it).await;
+    RunJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.run_now(it).await;
+    PauseJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.pause(it).await;
+    ResumeJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.resume(it).await;
+
+    GetWorkspace => Workspace, (Action::Read, Scope::AllApps), to.workspaces.get(it).await;
+    ListWorkspaces => Page<Workspace>, (Action::Read, Scope::AllApps), to.workspaces.list(it).await;
+    PutWorkspace => Workspace, (Action::Admin, Scope::AllApps), to.workspaces.put(it).await;
+    DeleteWorkspace => Workspace, (Action::Admin, Scope::AllApps), to.workspaces.delete(it).await;
+
+    GetHealth => Health, (Action::Read, Scope::AllApps), Ok(to.health.read()), quota: Quota::Unlimited;
+    GetMetrics => String, (Action::Read, Scope::AllApps), to.metrics.render(to.health.read()).await,
+        quota: Quota::Unlimited;
+    ListReplicas => Page<Replica>, (Action::Read, Scope::AllApps), to.presence.list().await;
+    DeclareDead => (), (Action::Admin, Scope::AllApps), to.presence.declare_dead(it).await;
+    Prune => (), (Action::Admin, Scope::AllApps), Ok(to.pruner.prune().await?);
+}
+
+fn to_own_apps(list: &mut ListApps, caller: &Caller) -> Result<()> {
+    if let Some(own) = &caller.apps
+        && list.among.replace(own.clone()).is_some()
+    {
+        return Err(Error::invalid("The caller is limited to its apps already. Leave `among` out."));
+    }
+    Ok(())
+}

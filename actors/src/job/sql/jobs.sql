@@ -1,0 +1,46 @@
+-- All jobs, or the named one.
+CREATE FUNCTION list_jobs_vX(p_name text) RETURNS SETOF json LANGUAGE sql AS $$
+    SELECT json_build_object('name', name, 'every', every_ms || 'ms', 'catch_up', catch_up, 'paused', paused,
+        'requested', requested, 'failures', failures, 'next_window', done_until,
+        'lag_seconds', greatest(date_part('epoch', now() - done_until), 0),
+        'last_run', (SELECT r FROM job_runs r WHERE job = j.name ORDER BY turn DESC LIMIT 1))
+    FROM jobs j WHERE name = coalesce(p_name, name) ORDER BY name
+$$;
+
+-- Null when the job is unknown.
+CREATE FUNCTION list_runs_vX(p_job text, p_before bigint, p_rows bigint) RETURNS json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT to_json(ARRAY(SELECT r FROM job_runs r WHERE job = p_job AND turn < p_before ORDER BY turn DESC LIMIT p_rows))
+            FROM jobs WHERE name = p_job);
+END $$;
+
+CREATE FUNCTION request_run_vX(p_job text) RETURNS SETOF json LANGUAGE sql AS $$
+    UPDATE jobs SET requested = true WHERE name = p_job;
+    SELECT list_jobs_vX(p_job);
+$$;
+
+-- A null p_by resumes.
+CREATE FUNCTION pause_job_vX(p_job text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE sql AS $$
+    UPDATE jobs SET moved_at = CASE WHEN paused IS NULL THEN moved_at ELSE now() END,
+        paused = CASE WHEN p_by IS NOT NULL THEN jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) END
+    WHERE name = p_job;
+    SELECT list_jobs_vX(p_job);
+$$;
+
+-- Also forgets jobs that have not been seen for the whole retention.
+CREATE FUNCTION prune_runs_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    v_cutoff timestamptz := now() - make_interval(secs => p_seconds);
+BEGIN
+    DELETE FROM job_runs WHERE id = ANY (ARRAY(
+        SELECT old.id FROM jobs j, LATERAL (
+            SELECT id, started_at FROM job_runs WHERE job = j.name AND id IS DISTINCT FROM j.running ORDER BY turn LIMIT 1000) old
+        WHERE old.started_at < v_cutoff));
+    IF FOUND THEN
+        RETURN p_after;
+    END IF;
+    WITH forgotten AS (DELETE FROM jobs WHERE seen_at < v_cutoff RETURNING name, running),
+        released AS (DELETE FROM leases WHERE id IN (SELECT running FROM forgotten))
+    DELETE FROM job_runs WHERE job IN (SELECT name FROM forgotten);
+    RETURN NULL;
+END $$;

@@ -1,0 +1,69 @@
+//! Reads and changes apps. None means that the app is unknown.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::{
+    publish::{App, Rollback},
+    store::{Batch, Db, IfLocked, Stored, call, column},
+    value::{AppId, AppPattern, Deployment, IdempotencyKey, Reason},
+};
+
+pub(crate) struct GetApps(pub Db);
+
+impl Batch for GetApps {
+    type Item = AppId;
+    type Reply = Option<App>;
+
+    async fn run(&self, ids: &[AppId], if_locked: IfLocked) -> Stored<Vec<Option<App>>> {
+        let apps: Vec<App> = call!(self.0.if_locked(if_locked), get_apps(ids: column(ids, AppId::as_str))).list()?;
+        Ok(column(ids, |id| apps.iter().find(|app| app.app == *id).cloned()))
+    }
+}
+
+pub(crate) async fn list_apps(
+    db: &Db,
+    after: Option<&AppId>,
+    search: &str,
+    among: Option<&[AppPattern]>,
+    rows: i64,
+) -> Stored<Vec<App>> {
+    let all = || (vec!["%".to_owned()], vec![""]);
+    let (patterns, stems) = among.map_or_else(all, |among| among.iter().map(AppPattern::for_sql).unzip());
+    call!(db, list_apps(after: after.map_or("", AppId::as_str), search, patterns, stems, rows)).list()
+}
+
+pub(crate) async fn history(
+    db: &Db,
+    app: &AppId,
+    before: Option<Timestamp>,
+    rows: i64,
+) -> Stored<Option<Vec<Deployment>>> {
+    call!(db, history(app: app.as_str(), before, rows)).first()
+}
+
+#[derive(Deserialize)]
+pub(crate) struct RollbackTarget {
+    pub target: Option<Deployment>,
+    /// The deployment that the idempotency key has made already.
+    pub earlier: Option<Arc<Deployment>>,
+    pub fingerprint: Option<Uuid>,
+}
+
+pub(crate) async fn rollback_target(db: &Db, rollback: &Rollback) -> Stored<Option<RollbackTarget>> {
+    let key = rollback.idempotency_key.as_ref().map(IdempotencyKey::as_str);
+    call!(db, rollback_target(app: rollback.app.as_str(), to: rollback.to, by: rollback.by, key)).first()
+}
+
+/// Without `by`, it unfreezes the app.
+pub(crate) async fn freeze(db: &Db, app: &AppId, by: Option<&str>, reason: Option<&Reason>) -> Stored<Option<App>> {
+    call!(db, freeze(app: app.as_str(), by, reason: reason.map(Reason::as_str))).first()
+}
+
+/// Gives the app as it was. One that is held or frozen stays.
+pub(crate) async fn delete_app(db: &Db, app: &AppId) -> Stored<Option<App>> {
+    call!(db.patient(), delete_app(app: app.as_str())).first()
+}

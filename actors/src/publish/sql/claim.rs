@@ -1,0 +1,123 @@
+//! The claim: the one statement that decides who publishes an app.
+
+use std::{collections::HashSet, sync::Arc};
+
+use tokio_postgres::Row;
+use uuid::Uuid;
+
+use crate::{
+    build::{Builds, Granted, sql::Grant},
+    lease::Reservation,
+    publish::{IfBusy, Publish},
+    runtime::off,
+    store::{Batch, Db, IfLocked, StoreError, Stored, Wakeup, Wakeups, call, column},
+    value::{Deployment, IdempotencyKey, Revision, Slug, Status, Trusted},
+};
+
+/// A publish with the id that its deployment would get. The id is chosen first, so that a retry
+/// after a lost reply recognises its own claim.
+pub(crate) struct Candidate {
+    pub id: Uuid,
+    pub publish: Publish,
+    pub default_slug: Slug,
+    pub fingerprint: Option<Uuid>,
+    pub rollback_of: Option<Uuid>,
+}
+
+impl Candidate {
+    pub fn new(publish: Publish, fingerprint: Option<Uuid>, rollback_of: Option<Uuid>) -> Self {
+        Self { id: Uuid::now_v7(), default_slug: publish.app.default_slug(), publish, fingerprint, rollback_of }
+    }
+
+    pub(super) fn slug(&self) -> Option<&str> {
+        self.publish.spec.slug.as_ref().map(Slug::as_str)
+    }
+
+    pub(super) fn key(&self) -> Option<&str> {
+        self.publish.idempotency_key.as_ref().map(IdempotencyKey::as_str)
+    }
+}
+
+pub(crate) struct Claims {
+    pub db: Db,
+    pub builds: Builds,
+    pub wakeups: Wakeups,
+}
+
+impl Batch for Claims {
+    type Item = Arc<Candidate>;
+    /// None for a loser.
+    type Reply = Option<Arc<Deployment>>;
+    const LINGERS: bool = true;
+
+    /// Where there is room, the claim also takes the build. It then starts whether or not anyone awaits the answer.
+    async fn run(&self, candidates: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<Self::Reply>> {
+        let reservation =
+            self.builds.room.try_reserve(if off("take_in_claim") { 0 } else { candidates.len() }, Uuid::new_v4());
+        let won = self.claim(&self.db.if_locked(if_locked), candidates, reservation.as_ref()).await;
+        if let Some(reservation) = reservation {
+            let grants = won.as_ref().map_err(StoreError::clone).map(|won| {
+                let building = won.iter().flatten().filter(|deployment| deployment.status == Status::Building);
+                building.map(|deployment| Grant { deployment: deployment.clone(), seconds: 0.0 }).collect()
+            });
+            self.builds.actor.do_send(Granted { reservation, grants, adopted: false });
+        }
+        won
+    }
+}
+
+impl Claims {
+    async fn claim(
+        &self,
+        db: &Db,
+        all: &[Arc<Candidate>],
+        reservation: Option<&Reservation>,
+    ) -> Stored<Vec<Option<Arc<Deployment>>>> {
+        let (params, exact_params): (Vec<_>, Vec<_>) = all.iter().map(|one| one.publish.spec.params.columns()).unzip();
+        let may_queue = all.iter().filter(|one| one.publish.spec.if_busy == IfBusy::Queue);
+        let tokens = (0..all.len()).map(|at| reservation.filter(|room| at < room.places()).map(|room| room.token));
+        let owner = self.builds.owner;
+        let rows = call!(db, claim(
+            ids: column(all, |one| one.id),
+            apps: column(all, |one| one.publish.app.as_str()),
+            slugs: column(all, |one| one.slug()),
+            default_slugs: column(all, |one| one.default_slug.as_str()),
+            revisions: column(all, |one| one.publish.spec.revision.as_ref().map(Revision::as_str)),
+            params, exact_params,
+            bys: column(all, |one| one.publish.by.as_str()),
+            sequences: column(all, |one| one.publish.spec.sequence),
+            rollbacks: column(all, |one| one.rollback_of),
+            keys: column(all, |one| one.key()),
+            fingerprints: column(all, |one| one.fingerprint),
+            tokens: Vec::from_iter(tokens),
+            may_queue: Vec::from_iter(may_queue.map(|one| one.id)),
+            replica: owner.replica, kind: owner.kind(), seconds: owner.seconds,
+        ));
+        let (mut won, mut wakeups) = (vec![None; all.len()], HashSet::new());
+        for row in &rows.0 {
+            let at = row.try_get::<_, i32>("at")? as usize - 1;
+            won[at] = Some(Arc::new(self.deployment(&all[at], row)?));
+            wakeups.extend(row.try_get::<_, Option<Uuid>>("replaced")?.map(Wakeup::Changed));
+            wakeups.extend((row.try_get::<_, &str>("status")? == Status::Queued.as_str()).then_some(Wakeup::Queued));
+        }
+        self.wakeups.send(wakeups);
+        Ok(won)
+    }
+
+    /// The statement gives only what the candidate does not hold already.
+    fn deployment(&self, candidate: &Candidate, row: &Row) -> Stored<Deployment> {
+        let (Publish { app, spec, by, .. }, created_at) = (&candidate.publish, row.try_get("created_at")?);
+        let building = row.try_get::<_, &str>("status")? == Status::Building.as_str();
+        Ok(Deployment {
+            status: if building { Status::Building } else { Status::Queued },
+            revision: spec.revision.clone(),
+            params: spec.params.clone(),
+            sequence: spec.sequence,
+            fence: row.try_get("fence")?,
+            rollback_of: candidate.rollback_of,
+            replica: building.then_some(self.builds.owner.replica),
+            started_at: building.then_some(created_at),
+            ..Deployment::queued(candidate.id, Slug::trusted(row.try_get("slug")?), app.clone(), by.clone(), created_at)
+        })
+    }
+}

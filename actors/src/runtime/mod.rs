@@ -1,0 +1,24 @@
+//! What actors run on: threads, supervision, ticks, the steps of a shutdown, and counters.
+
+mod forwarder;
+mod outcomes;
+mod periodic;
+mod shutdown;
+mod supervisor;
+mod threads;
+
+pub use self::supervisor::ActorHealth;
+pub(crate) use self::{
+    forwarder::*,
+    outcomes::*,
+    periodic::*,
+    shutdown::*,
+    supervisor::{Mailbox, Supervisor, beside},
+    threads::*,
+};
+
+pub(crate) fn off(trick: &str) -> bool {
+    static OFF: std::sync::LazyLock<String> =
+        std::sync::LazyLock::new(|| std::env::var("TRICK_OFF").unwrap_or_default());
+    !OFF.is_empty() && OFF.split(',').any(|off| off == trick)
+}

@@ -1,0 +1,109 @@
+//! The names in a publish.
+
+use super::{Error, digest, identifier, line, quote, text_type};
+
+const MAX_SLUG: usize = 63;
+
+text_type!(
+    /// The platform's own id of an app. Letter case matters.
+    AppId,
+    |text| identifier("app id", text)
+);
+
+text_type!(
+    /// App ids, with `*` for any text.
+    AppPattern,
+    |text| identifier("app pattern", &text.replace('*', "x")).map(|_| text.trim().to_owned()).map_err(|_| {
+        Error::invalid(format!("{} is not an app pattern. Write an app id, with * for any text.", quote(text)))
+    })
+);
+
+impl AppPattern {
+    pub fn matches(&self, app: &AppId) -> bool {
+        wildmatch::WildMatch::new(&self.0).matches(app.as_str())
+    }
+
+    /// The same test for SQL: the pattern for `LIKE`, and the start that every match has.
+    pub(crate) fn for_sql(&self) -> (String, &str) {
+        (self.0.replace('_', "\\_").replace('*', "%"), self.0.split('*').next().unwrap_or_default())
+    }
+}
+
+text_type!(
+    /// An app's link name: a DNS label, in lower case.
+    Slug,
+    |text| {
+        let slug = text.trim().to_ascii_lowercase();
+        let plain = slug.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let hyphens_fit = !slug.starts_with('-') && !slug.ends_with('-') && slug.get(2..4) != Some("--");
+        if plain && hyphens_fit && (1..=MAX_SLUG).contains(&slug.len()) {
+            return Ok(slug);
+        }
+        Err(Error::invalid(format!(
+            "{} is not a valid slug. Use 1 to 63 letters, digits or '-', with no '-' first or last, and no '--' \
+             as third and fourth character.",
+            quote(text)
+        )))
+    }
+);
+
+impl AppId {
+    /// The slug of a first publish that names none.
+    pub(crate) fn default_slug(&self) -> Slug {
+        self.0.parse().unwrap_or_else(|_| {
+            let words: Vec<&str> = self.0.split(['.', '_', '-']).filter(|word| !word.is_empty()).collect();
+            let mut slug = words.join("-").to_ascii_lowercase();
+            if slug.len() > MAX_SLUG {
+                // Long ids often differ only at their ends.
+                slug = format!("{}-{}", slug[..MAX_SLUG - 9].trim_suffix('-'), &digest(&[&self.0]).to_string()[..8]);
+            }
+            Slug(slug)
+        })
+    }
+}
+
+text_type!(
+    /// What to build, such as a commit or an image tag.
+    Revision,
+    |text| line("revision", text, 512)
+);
+
+text_type!(
+    /// Makes a repeat of a request, within 24 hours, give the first one's deployment.
+    IdempotencyKey,
+    |text| {
+        let text = text.trim();
+        line("Idempotency-Key", text.strip_circumfix('"', '"').unwrap_or(text), 255)
+    }
+);
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_slug_is_a_dns_label() {
+        assert_eq!(" Shop-2 ".parse::<Slug>().unwrap().as_str(), "shop-2");
+        for bad in ["", "-a", "a-", "xn--a", "a_b", "a.b", "é", &"a".repeat(64)] {
+            assert!(bad.parse::<Slug>().is_err(), "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn every_app_id_has_a_valid_slug(id in "[aB0][aB0._-]{0,127}") {
+            let slug = id.parse::<AppId>().unwrap().default_slug();
+            prop_assert_eq!(slug.as_str().parse(), Ok(slug));
+        }
+
+        #[test]
+        fn parsing_a_slug_twice_or_in_capitals_changes_nothing(text in "[ a-zA-Z0-9é_-]{0,8}") {
+            let slug = text.parse::<Slug>().ok();
+            prop_assert_eq!(&slug, &text.to_ascii_uppercase().parse().ok());
+            prop_assert_eq!(&slug, &slug.as_ref().map(|slug| slug.as_str().parse().unwrap()));
+        }
+    }
+}

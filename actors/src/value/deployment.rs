@@ -1,0 +1,115 @@
+//! One attempt to publish an app.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{AppId, Params, Revision, Slug};
+
+/// `queued` and `building` are passing states. The rest are final and never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Waits for room, for the app's holder to end, or for a freeze to be lifted.
+    #[serde(alias = "next")]
+    Queued,
+    Building,
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// Its replica died or was stopped.
+    Abandoned,
+    /// A later successor took its place.
+    Superseded,
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Building)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Building => "building",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Abandoned => "abandoned",
+            Self::Superseded => "superseded",
+        }
+    }
+}
+
+/// One attempt to publish an app.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Deployment {
+    pub id: Uuid,
+    pub app: AppId,
+    pub slug: Slug,
+    pub status: Status,
+    pub revision: Option<Revision>,
+    pub params: Params,
+    pub sequence: Option<i64>,
+    /// Rises with each build of the app. Null until the build starts.
+    pub fence: Option<i64>,
+    /// Who asked for it.
+    pub by: String,
+    /// The release's address, if the orchestrator gave one.
+    pub url: Option<String>,
+    pub error: Option<String>,
+    /// The deployment that this one rolls back to.
+    pub rollback_of: Option<Uuid>,
+    /// The deployment that superseded this one.
+    pub replaced_by: Option<Uuid>,
+    /// Who asked to cancel it.
+    pub cancelled_by: Option<String>,
+    /// The replica that builds or built it.
+    pub replica: Option<Uuid>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Deployment {
+    /// The first build of `app`, for a test of your own code. Set the other fields as the test needs them.
+    pub fn for_test(app: AppId) -> Self {
+        let now = Timestamp::now();
+        Self {
+            status: Status::Building,
+            fence: Some(1),
+            started_at: Some(now),
+            ..Self::queued(Uuid::now_v7(), app.default_slug(), app, "test".into(), now)
+        }
+    }
+
+    pub(crate) fn queued(id: Uuid, slug: Slug, app: AppId, by: String, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            app,
+            slug,
+            status: Status::Queued,
+            revision: None,
+            params: Params::default(),
+            sequence: None,
+            fence: None,
+            by,
+            url: None,
+            error: None,
+            rollback_of: None,
+            replaced_by: None,
+            cancelled_by: None,
+            replica: None,
+            created_at,
+            started_at: None,
+            finished_at: None,
+        }
+    }
+
+    /// Whether it publishes just this, so that its result is also the result of a request for it.
+    pub fn is_request(&self, slug: &Slug, revision: &Option<Revision>, params: &Params) -> bool {
+        (&self.slug, &self.revision, &self.params) == (slug, revision, params)
+    }
+}

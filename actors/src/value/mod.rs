@@ -1,0 +1,23 @@
+//! Validated names, periods, pages, errors and settings. Nothing here does I/O.
+
+mod alert;
+mod app;
+mod backoff;
+mod deployment;
+mod error;
+mod output;
+mod page;
+mod params;
+mod period;
+mod settings;
+mod text;
+
+pub(crate) use self::output::*;
+pub use self::{
+    alert::*, app::*, backoff::*, deployment::*, error::*, page::*, params::*, period::*, settings::*, text::*,
+};
+
+/// The last field of each struct that users write. They cannot name it, so they write `..Type::new(…)`,
+/// and the struct can gain fields. `#[non_exhaustive]` would forbid that syntax too.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rest;
