@@ -30,7 +30,10 @@ use tokio::{
     sync::{Mutex, Semaphore},
     time::{Instant, sleep, timeout, timeout_at},
 };
-use tokio_postgres::{AsyncMessage, Client, Row, types::{ToSql, Type}};
+use tokio_postgres::{
+    AsyncMessage, Client, Row,
+    types::{ToSql, Type},
+};
 
 pub(crate) use self::{
     call::{Arguments, Rows, call},
