@@ -31,6 +31,41 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Structs that can grow
+//!
+//! Write a struct that you fill in as `Settings { max_requests: 1024, ..Settings::new(url) }`. Each has a `new` or a
+//! `default`, so that it can gain fields. Replies are `#[non_exhaustive]` for the same reason.
+//!
+//! # Testing your own code
+//!
+//! [`Build::for_test`], [`Notification::for_test`] and [`JobRun::for_test`] need no database.
+//!
+//! ```
+//! # use soloist_actors::*;
+//! # struct Deploy;
+//! # #[async_trait]
+//! # impl Orchestrator for Deploy {
+//! #     async fn build(&self, build: Build) -> BuildEnd {
+//! #         build.log.write(b"releasing\n");
+//! #         BuildEnd::Succeeded { url: None }
+//! #     }
+//! # }
+//! # #[actix::main]
+//! # async fn main() -> Result<()> {
+//! let build = Build::for_test(Deployment::for_test("shop".parse()?));
+//! let log = build.log.clone();
+//! assert!(matches!(Deploy.build(build).await, BuildEnd::Succeeded { .. }));
+//! assert_eq!(log.text(), "releasing\n");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Callers and remote builds
+//!
+//! [`Coordinator::send_as`] checks a request against a [`Caller`]'s role and apps, as the HTTP API does.
+//! If your builds run on another service, implement [`BuildService`] and wrap it in [`Remote`]. They then survive the
+//! replica that started them.
 
 // Each module imports only from those in the groups above it.
 mod value;

@@ -7,6 +7,7 @@ mod etcd_grpc;
 mod handle;
 mod latencies;
 mod others;
+mod paired;
 mod peers;
 mod prometheus;
 mod reads;
@@ -100,7 +101,10 @@ async fn main() {
     let named = |name: &str| asked.iter().any(|asked| asked == name);
     let wanted = |name: &str| asked.is_empty() || named(name);
     for load in Load::ALL.into_iter().filter(|load| wanted(&load.name()) || named("rates")) {
-        compare::run(load).await;
+        match std::env::var("BENCH_AGAINST") {
+            Ok(programs) => paired::run(load, &programs).await,
+            Err(_) => compare::run(load).await,
+        }
     }
     if wanted("others") {
         others::run().await;

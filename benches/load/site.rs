@@ -1,6 +1,6 @@
 //! Soloist on a PostgreSQL and a Redis of its own, and the loads as it takes them.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use crate::{
     Load,
@@ -16,6 +16,8 @@ pub struct Site {
     pub receiver: Receiver,
     pub redis: Redis,
     postgres: Postgres,
+    /// In place of this build.
+    program: Option<PathBuf>,
 }
 
 pub fn publish(app: &str) -> String {
@@ -54,7 +56,25 @@ pub fn resident(process: &Process) -> f64 {
 impl Site {
     pub async fn start(settings: &str) -> Self {
         let postgres = Postgres::start_with(settings, &[]);
-        Self { world: World::on(postgres.url()), receiver: Receiver::start(), redis: Redis::start().await, postgres }
+        Self {
+            world: World::on(postgres.url()),
+            receiver: Receiver::start(),
+            redis: Redis::start().await,
+            postgres,
+            program: None,
+        }
+    }
+
+    /// Goes on in an empty namespace.
+    pub fn start_over(&mut self, program: Option<PathBuf>) {
+        (self.world, self.program) = (World::on(self.postgres.url()), program);
+    }
+
+    async fn replica(&self, max_builds: u32) -> Replica {
+        let mut replica = self.world.prepare(&self.config(max_builds));
+        replica.program = self.program.clone().unwrap_or_else(|| replica.program.clone());
+        replica.start().await;
+        replica
     }
 
     pub fn config(&self, max_builds: u32) -> String {
@@ -68,7 +88,7 @@ impl Site {
 
     /// A replica whose every slot is taken, so that further publishes are past `max_builds`.
     pub async fn full_replica(&self, builds: u32) -> Replica {
-        let replica = self.world.replica(&self.config(builds)).await;
+        let replica = self.replica(builds).await;
         Traffic::new(202, "", || publish(&format!("slow-{}", new_key())))
             .times(replica.address, 8, builds.into())
             .await;
@@ -77,7 +97,7 @@ impl Site {
     }
 
     pub async fn replica_for(&self, load: Load) -> Replica {
-        if load == Load::Cycle { self.world.replica(&self.config(10_000)).await } else { self.full_replica(8).await }
+        if load == Load::Cycle { self.replica(10_000).await } else { self.full_replica(8).await }
     }
 
     /// All of PostgreSQL's processes, with shared pages counted once.
@@ -101,7 +121,7 @@ impl Site {
             Load::Cycle => Traffic::new(202, "\"fence\"", || publish(&new_key())),
             Load::Storm => {
                 // Another replica takes the claim, so these know nothing of it.
-                let mut other = self.world.replica(&self.config(0)).await;
+                let mut other = self.replica(0).await;
                 other.publish(&held, json!({})).await.is(202);
                 other.stop().await;
                 Traffic::new(409, "publish_in_progress", move || publish(&held))

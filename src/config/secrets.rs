@@ -37,16 +37,17 @@ impl Config {
     }
 }
 
-/// A URL parser would refuse PostgreSQL's lists of hosts.
+/// A URL parser would refuse PostgreSQL's lists of hosts. Parsers differ on where a login ends, so it gives each reading.
 fn passwords(url: &str) -> impl Iterator<Item = String> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    // libpq takes the login first, up to an `@` before any `/`, so there a password can hold a `?`.
-    let for_libpq = rest.split_once('@').filter(|(login, _)| scheme.starts_with("postgres") && !login.contains('/'));
+    // For PostgreSQL the login comes first, and ends at an `@` before any `/`. So there a password can hold a `?`.
+    let before_path = if scheme.starts_with("postgres") { rest.split('/').next().unwrap_or_default() } else { "" };
+    let for_postgres = before_path.match_indices('@').map(|(at, _)| &before_path[..at]);
     // Other parsers take the query first, and the login up to the last `@`.
-    let for_others = rest.split('?').next().and_then(|base| base.rsplit_once('@'));
-    let in_login = [for_libpq, for_others].into_iter().filter_map(|parts| Some(parts?.0.split_once(':')?.1));
-    let (_, query) = for_libpq.map_or(url, |(_, after)| after).split_once('?').unwrap_or_default();
-    let in_query = query.split('&').filter_map(|pair| pair.trim_prefix("ssl").strip_prefix("password="));
+    let for_others = rest.split('?').next().and_then(|base| Some(base.rsplit_once('@')?.0));
+    let in_login = for_postgres.chain(for_others).filter_map(|login| Some(login.split_once(':')?.1));
+    let pairs = rest.match_indices('?').flat_map(|(at, _)| rest[at + 1..].split('&'));
+    let in_query = pairs.filter_map(|pair| pair.trim_prefix("ssl").strip_prefix("password="));
     in_login.chain(in_query).map(|raw| percent_decode_str(raw).decode_utf8_lossy().into())
 }
 
@@ -70,6 +71,8 @@ mod tests {
             ("postgres://u:ab?c@host/db?sslpassword=key", "key"),
             ("postgres://host:5432/db?password=a@b", "a@b"),
             ("postgres://u:a@b%2Fc@one:1,two:2/db", "a@b/c"),
+            ("postgres://me:a?b@LongTail@host/db", "a?b@LongTail"),
+            ("postgres://host:5432?user=me&password=Top@Secret", "Top@Secret"),
             ("redis://:a@b@host", "a@b"),
         ] {
             assert!(passwords(url).any(|found| found == password), "{url}");

@@ -97,12 +97,10 @@ async fn a_long_queue_of_one_subject_keeps_its_order_and_no_take_walks_it() {
     tokio::join!(a.stop(), b.stop());
     let order: Vec<usize> = sink.taken("x").iter().map(|alert| text(&alert["message"]).parse().unwrap()).collect();
     assert_eq!(order, (0..order.len()).collect::<Vec<_>>());
-    let reads = format!(
-        "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = '{}' AND relname = 'outbox'",
-        world.namespace
-    );
-    let reads: usize = world.sql(&reads).await[0].parse().unwrap();
-    assert!(reads < order.len() * 3000, "{reads} index entries were read for {} deliveries", order.len());
+    let indexes = format!("FROM pg_stat_user_indexes WHERE schemaname = '{}' AND relname = 'outbox'", world.namespace);
+    let reads: usize = world.sql(&format!("SELECT sum(idx_tup_read) {indexes}")).await[0].parse().unwrap();
+    let each = world.sql(&format!("SELECT (indexrelname, idx_scan, idx_tup_read) {indexes}")).await;
+    assert!(reads < order.len() * 3000, "{reads} index entries were read for {} deliveries: {each:?}", order.len());
 }
 
 #[actix::test]

@@ -37,7 +37,8 @@ fn imports_between_folders_run_one_way() {
             );
             assert!(*folder == "value" || roots.contains(&"value") || roots.contains(&"runtime"));
             for other in LAYERS[height..].concat() {
-                assert!(other == *folder || !roots.contains(&other), "{folder} imports from {other}");
+                let is_own = other == *folder || Path::new(&format!("actors/src/{folder}/{other}.rs")).exists();
+                assert!(is_own || !roots.contains(&other), "{folder} imports from {other}");
             }
         }
     }

@@ -75,6 +75,11 @@ async fn a_refused_login_a_revoked_grant_and_a_missing_schema_are_outages_and_no
         ),
         ("REVOKE ALL ON SCHEMA @ FROM @", "GRANT ALL ON SCHEMA @ TO @"),
         ("ALTER SCHEMA @ RENAME TO @_away", "ALTER SCHEMA @_away RENAME TO @"),
+        // As a restore begins. The DROP fails if the replica has put anything into the empty schema.
+        (
+            "ALTER SCHEMA @ RENAME TO @_away; CREATE SCHEMA @ AUTHORIZATION @",
+            "DROP SCHEMA @; ALTER SCHEMA @_away RENAME TO @",
+        ),
         (
             "ALTER TABLE migrations RENAME TO m; ALTER TABLE leases RENAME TO l; ALTER TABLE incidents RENAME TO i",
             "ALTER TABLE m RENAME TO migrations; ALTER TABLE l RENAME TO leases; ALTER TABLE i RENAME TO incidents",

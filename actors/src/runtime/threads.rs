@@ -20,12 +20,13 @@ pub(crate) struct Thread {
 }
 
 pub(crate) struct Threads {
-    /// Actors, batches and connections.
+    /// Actors, batches and connections. On a caller's thread they are faster, but there a costly request would look like
+    /// a silent store, and alerts would repeat.
     pub actors: Thread,
     pub to_actors: Arc<Forwarder>,
     /// Apart from the rest, so that no load makes a renewal late.
     pub heartbeat: Thread,
-    /// Orchestrators, sinks and jobs: code that the user supplies.
+    /// Orchestrators, sinks and jobs: code that the user supplies. On a single thread, one blocking call would stall all.
     pub work: Handle,
 }
 

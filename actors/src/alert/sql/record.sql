@@ -52,6 +52,7 @@ BEGIN
 
     -- A firing that began later is noted even if it is a duplicate, so that no older resolve closes it.
     IF cardinality(accepted) < cardinality(p_ids) AND array_remove(p_starts, NULL) <> '{}' THEN
+        -- The `ctid` forces one lookup for each key. A plain join could scan the whole index of a table that was empty.
         UPDATE incidents i SET source_start = r.start
         FROM (SELECT max(start) AS start, (SELECT ctid FROM incidents WHERE key = r.key) AS place
               FROM (SELECT unnest(p_keys) AS key, unnest(p_starts) AS start) r GROUP BY key) r
@@ -63,6 +64,8 @@ BEGIN
         INSERT INTO outbox (key, alert, severity, resolves, sink, token, taken_until, attempts)
         SELECT key, id, severity, false, sink, CASE WHEN goes THEN p_token END,
             CASE WHEN goes THEN now() + make_interval(secs => p_taken_for) ELSE '-infinity' END, goes::int
+        -- `|| ''` keeps the planner off the index of due deliveries. Each `OFFSET 0` keeps a subquery from being
+        -- inlined, so that `ready` is computed once for each sink and `goes` once for each delivery.
         FROM (SELECT a.*, s.sink, s.ready
                   AND (SELECT turn FROM outbox WHERE key = a.key AND sink = s.sink || '' ORDER BY turn LIMIT 1) IS NULL AS goes
               FROM (SELECT sink, floor, sink = ANY (p_ready) AND NOT is_paused_vX(sink) AS ready

@@ -23,6 +23,7 @@ BEGIN
             (i.source_start > r.ended AND i.source_start <= clock_timestamp()) IS TRUE AS is_outdated
         FROM (SELECT unnest(p_ids) AS id, unnest(p_keys) AS key, unnest(p_ends) AS ended, unnest(p_names) AS name,
                 unnest(p_subjects) AS subject, unnest(p_messages) AS message, unnest(p_labels) AS labels) r,
+            -- The update below writes the row by this `ctid`, which spares a second descent of the index.
             LATERAL (SELECT ctid AS place, worst, held_by, source_start FROM incidents WHERE key = r.key LIMIT 1) i
         WHERE r.key = ANY (v_keys)
     ), latest AS (

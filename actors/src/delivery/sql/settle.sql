@@ -33,6 +33,7 @@ BEGIN
         SELECT o.place, r.error, r.reached, r.retry
         FROM (SELECT unnest(p_keys) AS key, unnest(p_turns) AS turn, unnest(p_tokens) AS token,
             unnest(p_errors) AS error, unnest(p_reached) AS reached, unnest(p_retry) AS retry) r, LATERAL (
+            -- Each row is looked up once, and then written by its `ctid`.
             SELECT ctid AS place FROM outbox
             WHERE key = r.key AND sink = p_sink AND turn = r.turn AND token = r.token ORDER BY turn LIMIT 1) o
     ), retried AS (

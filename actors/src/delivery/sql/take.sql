@@ -1,3 +1,9 @@
+-- The outbox fills and empties faster than its statistics follow, so these statements fix their own plans:
+-- - `|| ''` and `+ 0` keep the planner off the index of due deliveries, where it would scan a sink's whole backlog.
+-- - `key::text || sink` is the expression of the partial indexes, which no other index can stand in for.
+-- - `ctid` passes on the rows that a subquery has limited and locked, since an UPDATE can do neither itself.
+-- - `OFFSET 0` keeps a subquery from being inlined, so that it is run once for each outer row.
+
 CREATE FUNCTION is_paused_vX(p_sink text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM sink_pauses WHERE sink = p_sink AND until > now());

@@ -39,7 +39,7 @@ pub(super) fn classify(error: &Error) -> Failure {
         "55P03" => Failure::Locked,
         "23505" | "40001" | "40P01" => Failure::Conflict,
         "42883" => Failure::NoFunction,
-        // A routine that declares a row of a missing table gets 42704, for the table's type.
+        // A function that declares a row of a missing table gets 42704, for the table's type.
         "42501" | "3F000" | "42P01" | "42704" | "42P10" => Failure::Missing,
         "53100" | "58030" => Failure::NoSpace,
         "XX001" | "XX002" => Failure::Refused,

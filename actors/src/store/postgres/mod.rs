@@ -2,7 +2,8 @@
 //!
 //! A call that times out is cancelled, and its outcome is unknown. Only a few calls at a time wait
 //! for a lock, so a locked row takes no connections from the rest. Nothing is kept on a connection,
-//! so a pooler in transaction mode can stand in between.
+//! so a pooler in transaction mode can stand in between. Prepared statements would gain up to 11%, but some poolers
+//! would then run another client's statement.
 
 mod call;
 mod clock;
@@ -88,6 +89,7 @@ struct Server {
     target: Arc<Target>,
     schema: Schema,
     installed: AtomicBool,
+    was_installed: AtomicBool,
     installing: Mutex<()>,
     /// Whether a session has had another default than read committed.
     must_set_isolation: AtomicBool,
@@ -104,6 +106,7 @@ impl Db {
         let server = Server {
             schema: Schema::new(&settings.namespace, functions),
             installed: AtomicBool::new(false),
+            was_installed: AtomicBool::new(false),
             installing: Mutex::new(()),
             must_set_isolation: AtomicBool::new(false),
             pool: Pool::new(target.clone(), threads.actors.runtime.clone(), POOL_SIZE),
@@ -161,9 +164,10 @@ impl Db {
     pub async fn prepare(&self) -> Stored<()> {
         let _turn = self.server.installing.lock().await;
         if !self.server.installed.load(SeqCst) {
-            let script = self.server.schema.script();
+            let script = self.server.schema.script(self.server.was_installed.load(SeqCst));
             self.for_setup().on_connection(async |client| client.batch_execute(&script).await).await?;
             self.server.installed.store(true, SeqCst);
+            self.server.was_installed.store(true, SeqCst);
         }
         Ok(())
     }

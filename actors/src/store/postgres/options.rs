@@ -171,7 +171,12 @@ fn pairs(url: &str) -> Result<Vec<(String, String)>> {
 /// As in libpq, an `@` before any `/` ends the login, which can thus hold a `?`. A bare `@` or `/` in a password is
 /// taken too, though libpq would misread it: the rest of the password would be shown in an error as a host.
 fn split_login(url: &str) -> (&str, &str) {
-    let end = match url.find(['@', '/']).filter(|at| url[*at..].starts_with('@')) {
+    // In `host?password=a@b`, a known option shows that the query has begun.
+    let in_query = |at: usize| {
+        let option = url[..at].split_once('?').and_then(|(_, query)| query.split_once('='));
+        option.is_some_and(|(name, _)| KNOWN.iter().any(|known| known.0 == name))
+    };
+    let end = match url.find(['@', '/']).filter(|at| url[*at..].starts_with('@') && !in_query(*at)) {
         Some(at) => url[at..].find(['/', '?']).map(|length| at + length),
         None => url.find('?'),
     };
@@ -195,6 +200,12 @@ fn fields(line: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_at_sign_in_the_query_is_no_login() {
+        assert_eq!(split_login("db:5432?user=me&password=a@b"), ("", "db:5432?user=me&password=a@b"));
+        assert_eq!(split_login("me:a?b=c@db"), ("me:a?b=c", "db"));
+    }
 
     fn parse(url: &str, environment: &[(&str, &str)]) -> Result<Options> {
         Options::parse(url, &environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())

@@ -46,8 +46,13 @@ impl Schema {
     }
 
     /// One transaction under an advisory lock, so that any number of replicas can run it at once.
-    pub fn script(&self) -> String {
+    ///
+    /// A replica that has used the tables before finds them missing or empty only in the middle of a restore, which new
+    /// ones would break. So with `must_exist` it waits for them.
+    pub fn script(&self, must_exist: bool) -> String {
         let Self { namespace, suffix, functions } = self;
+        let guard = "IF NOT EXISTS (SELECT FROM migrations) THEN RAISE undefined_table USING MESSAGE = 'the tables are empty'; END IF;";
+        let guard = if must_exist { guard } else { "" };
         let mut steps = String::new();
         for (version, migration) in (1..).zip(MIGRATIONS) {
             let _ = write!(
@@ -67,6 +72,7 @@ impl Schema {
                 v_function regprocedure;
                 compression text;
             BEGIN
+                {guard}
                 IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{namespace}') THEN
                     CREATE SCHEMA "{namespace}";
                 END IF;

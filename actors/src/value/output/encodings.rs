@@ -36,11 +36,15 @@ impl Encoded {
     pub fn all(secret: &str) -> Vec<Self> {
         let once: Vec<String> = base64_forms(secret).collect();
         // A Kubernetes pull secret is the base64 of a file that holds the base64 of a login.
-        let twice = once.iter().flat_map(|inner| base64_forms(inner));
+        // A piece of that, or of hex, stands for only six bytes, and a URL's scheme alone is no secret.
+        let telling =
+            secret.split_once("://").filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_lowercase()));
+        let telling = telling.map_or(secret, |(_, rest)| rest);
+        let twice = base64_forms(telling).flat_map(|inner| Vec::from_iter(base64_forms(&inner)));
         let url_safe = once.iter().map(|text| text.replace('+', "-").replace('/', "_"));
         let base64 = once.iter().cloned().chain(url_safe).chain(twice).map(|text| Self { text, bits_per_character: 6 });
-        let hex = [hex::encode(secret), hex::encode_upper(secret)].map(|text| Self { text, bits_per_character: 4 });
-        base64.chain(hex.into_iter().filter(|_| secret.len() > FEWEST_BYTES_IN_HEAD)).collect()
+        let hex = [hex::encode(telling), hex::encode_upper(telling)].map(|text| Self { text, bits_per_character: 4 });
+        base64.chain(hex.into_iter().filter(|_| telling.len() > FEWEST_BYTES_IN_HEAD)).collect()
     }
 
     /// They cover all of it, and the last one ends where it ends.
