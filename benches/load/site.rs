@@ -17,7 +17,7 @@ pub struct Site {
     pub redis: Redis,
     postgres: Postgres,
     /// In place of this build.
-    program: Option<PathBuf>,
+    pub program: Option<PathBuf>,
 }
 
 pub fn publish(app: &str) -> String {
@@ -65,11 +65,6 @@ impl Site {
         }
     }
 
-    /// Goes on in an empty namespace.
-    pub fn start_over(&mut self, program: Option<PathBuf>) {
-        (self.world, self.program) = (World::on(self.postgres.url()), program);
-    }
-
     async fn replica(&self, max_builds: u32) -> Replica {
         let mut replica = self.world.prepare(&self.config(max_builds));
         replica.program = self.program.clone().unwrap_or_else(|| replica.program.clone());
@@ -112,11 +107,10 @@ impl Site {
             .sum()
     }
 
-    /// A rate, or for one connection the median latency.
-    pub async fn measure(&self, load: Load, replicas: &[&Replica], length: Duration) -> f64 {
-        let (servers, held): (Vec<SocketAddr>, _) =
-            (replicas.iter().map(|replica| replica.address).collect(), format!("slow-{}", new_key()));
-        let traffic = match load {
+    /// The load's requests, after the writes that they build on. None for Prometheus's loads.
+    pub async fn traffic(&self, load: Load, replica: &Replica) -> Option<Traffic> {
+        let held = format!("slow-{}", new_key());
+        Some(match load {
             Load::Accept | Load::Single => Traffic::new(202, "\"queued\"", || publish(&new_key())),
             Load::Cycle => Traffic::new(202, "\"fence\"", || publish(&new_key())),
             Load::Storm => {
@@ -128,21 +122,31 @@ impl Site {
             }
             Load::Duplicates => {
                 for key in 0..1000 {
-                    replicas[0].raise("low_credits", &format!("{held}-{key}")).await.is(202);
+                    replica.raise("low_credits", &format!("{held}-{key}")).await.is(202);
                 }
                 Traffic::new(200, "duplicate", move || raise(&format!("{held}-{}", fastrand::u32(..1000))))
             }
             Load::Delivered => Traffic::new(202, "accepted", || raise(&new_key())),
-            Load::Firings | Load::Repeats | Load::Resolves => {
-                return prometheus::rate(load, &servers, &self.receiver).await;
-            }
+            Load::Firings | Load::Repeats | Load::Resolves => return None,
+        })
+    }
+
+    /// How many builds or deliveries have ended.
+    pub async fn done(&self, load: Load, replicas: &[&Replica]) -> f64 {
+        if load == Load::Cycle { finishes(replicas).await } else { self.receiver.alerts() }
+    }
+
+    /// A rate, or for one connection the median latency.
+    pub async fn measure(&self, load: Load, replicas: &[&Replica], length: Duration) -> f64 {
+        let servers: Vec<SocketAddr> = replicas.iter().map(|replica| replica.address).collect();
+        let Some(traffic) = self.traffic(load, replicas[0]).await else {
+            return prometheus::rate(load, &servers, &self.receiver).await;
         };
-        let done = async || if load == Load::Cycle { finishes(replicas).await } else { self.receiver.alerts() };
-        let (before, began) = (done().await, std::time::Instant::now());
+        let (before, began) = (self.done(load, replicas).await, std::time::Instant::now());
         let mut sample = traffic.drive(&servers, load.connections(), length).await;
         match load {
             Load::Single => sample.millis(0.5),
-            Load::Cycle | Load::Delivered => (done().await - before) / began.elapsed().as_secs_f64(),
+            Load::Cycle | Load::Delivered => (self.done(load, replicas).await - before) / began.elapsed().as_secs_f64(),
             _ => sample.rate(),
         }
     }

@@ -21,9 +21,7 @@ impl Config {
         let urls = secrets.iter().map(String::as_str).chain(addresses.map(|address| address.0.as_str()));
         let mut passwords: Vec<String> =
             urls.flat_map(|url| passwords(url).map(|password| concealed(password, url))).collect();
-        if let Some(url) =
-            self.database_url.as_ref().map(|url| url.expose()).filter(|url| self::passwords(url).next().is_none())
-        {
+        if let Some(url) = self.database_url.as_ref().map(|url| url.expose()).filter(|url| !has_password(url)) {
             passwords.extend(std::env::var("PGPASSWORD").map(|password| concealed(password, url)));
         }
         secrets.extend(passwords);
@@ -47,8 +45,18 @@ fn passwords(url: &str) -> impl Iterator<Item = String> {
     let for_others = rest.split('?').next().and_then(|base| Some(base.rsplit_once('@')?.0));
     let in_login = for_postgres.chain(for_others).filter_map(|login| Some(login.split_once(':')?.1));
     let pairs = rest.match_indices('?').flat_map(|(at, _)| rest[at + 1..].split('&'));
-    let in_query = pairs.filter_map(|pair| pair.trim_prefix("ssl").strip_prefix("password="));
+    let in_query = pairs.filter_map(|pair| {
+        let (name, value) = pair.split_once('=')?;
+        name.to_ascii_lowercase().trim_prefix("ssl").eq("password").then_some(value)
+    });
     in_login.chain(in_query).map(|raw| percent_decode_str(raw).decode_utf8_lossy().into())
+}
+
+/// Whether it plainly has one, so that `PGPASSWORD` is not Soloist's own and commands may inherit it.
+fn has_password(url: &str) -> bool {
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let mut in_query = query.split('&').filter_map(|pair| pair.strip_prefix("password="));
+    passwords(base).any(|password| !password.is_empty()) || in_query.any(|password| !password.is_empty())
 }
 
 /// A password that is also its URL's scheme, user, host or database, such as `postgres`, is an everyday word
@@ -73,10 +81,13 @@ mod tests {
             ("postgres://u:a@b%2Fc@one:1,two:2/db", "a@b/c"),
             ("postgres://me:a?b@LongTail@host/db", "a?b@LongTail"),
             ("postgres://host:5432?user=me&password=Top@Secret", "Top@Secret"),
+            ("postgres://host/db?Password=Secret", "Secret"),
             ("redis://:a@b@host", "a@b"),
         ] {
             assert!(passwords(url).any(|found| found == password), "{url}");
         }
         assert_eq!(passwords("https://host:8443?to=me@example.com").count(), 0);
+        let urls = ["postgres://me:x@host/db", "postgres://host:5432?user=me@corp", "postgres://me:@host/db"];
+        assert_eq!(urls.map(has_password), [true, false, false]);
     }
 }

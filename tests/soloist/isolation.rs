@@ -80,7 +80,9 @@ async fn locked_rows_hold_up_no_other_build_job_or_count() {
 
 #[actix::test]
 async fn a_long_queue_of_one_subject_keeps_its_order_and_no_take_walks_it() {
-    let (world, sink) = (World::new(), Far::start());
+    // On a shared server, another test's open transaction would keep dead index entries in every take's way.
+    let postgres = Postgres::start_with("", &[]);
+    let (world, sink) = (World::on(postgres.url()), Far::start());
     let [mut a, mut b] = world.replicas(&sink.sink("ops")).await;
     // A P0 stands after each resolve, so that both rules of order are at work.
     let queue = "INSERT INTO sink_pauses VALUES ('ops', 'infinity'); \

@@ -5,9 +5,11 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use actix::Addr;
+
 use super::{
-    Alert, Change, Decide, ListAlerts, NewAlert, OwnAlert, OwnAlerts, PrometheusAlert, Raise, RaiseOutcome, Raiser,
-    Resolve, ResolveOutcome, SinkAnswer, Store, TestSink, sql,
+    Alert, AlertActor, Change, Decide, ListAlerts, NewAlert, OwnAlert, OwnAlerts, PrometheusAlert, Raise, RaiseOutcome,
+    Raiser, Resolve, ResolveOutcome, SinkAnswer, Store, TestSink, sql,
 };
 use crate::{
     delivery::Destination,
@@ -20,6 +22,7 @@ pub(crate) struct Alerts {
     pub raiser: Arc<Raiser>,
     pub(super) resolves: Batcher<sql::Resolves>,
     pub(super) own: OwnAlerts,
+    actor: Arc<Addr<AlertActor>>,
     forwarder: Arc<Forwarder>,
 }
 
@@ -38,7 +41,7 @@ impl Alerts {
         let resolves =
             Batcher::start(sql::Resolves { db: db.clone(), sinks: own.sinks.clone(), actor: actor.clone() }, runtime);
         let raiser = Arc::new(Raiser { db, redis, destinations, records, windows, actor, outcomes });
-        Self { raiser, resolves, own, forwarder: threads.to_actors.clone() }
+        Self { actor: Arc::new(own.actor.clone()), raiser, resolves, own, forwarder: threads.to_actors.clone() }
     }
 
     fn prepare(&self, raise: Raise) -> Result<NewAlert> {
@@ -52,7 +55,7 @@ impl Alerts {
             alert.window = Duration::ZERO;
         }
         let (answer, answered) = oneshot::channel();
-        self.forwarder.forward(&self.raiser.actor, Decide { alert, answer: Some(answer) });
+        self.forwarder.forward(&self.actor, Decide { alert, answer: Some(answer) });
         answered.await.unwrap_or_else(|_| Err(Error::interrupted()))
     }
 

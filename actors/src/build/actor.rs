@@ -113,6 +113,7 @@ impl BuildActor {
             open.reservation = spare;
         }
         if open.reservation.places() > 0 && open.started.insert(grant.deployment.id) {
+            self.runner.wakeups.send([Wakeup::Changed(grant.deployment.id)]);
             self.start_builds(&mut open.reservation, vec![grant], open.adopted);
         }
         self.unconfirmed.insert(token, open);

@@ -100,7 +100,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         durations: counters.build_seconds.clone(),
     };
     let claims = Claims { db: db.clone(), builds: builds.clone(), wakeups: wakeups.clone() };
-    let (registry, forwarder) = (registry_box.address(), threads.to_actors.clone());
+    let (registry, forwarder) = (Arc::new(registry_box.address()), threads.to_actors.clone());
     let publishing =
         Publishing { has_orchestrator, db: db.clone(), registry, forwarder, outcomes: counters.publishes.clone() };
 

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::{Destination, sql};
 use crate::{
     lease::Reservation,
-    runtime::{POLL, Periodic, Ticker, beside, off, takes_ticks},
+    runtime::{POLL, Periodic, Ticker, beside, takes_ticks},
 };
 
 pub(crate) struct SinkActor {
@@ -33,10 +33,7 @@ impl SinkActor {
     fn start(&mut self, reservation: Reservation, taken: Vec<sql::Taken>) -> Duration {
         let pace = taken.first().map(|taken| self.destination.pace(&taken.notification)).unwrap_or_default();
         let took_all = taken.len() < reservation.places() && pace.is_zero();
-        // A short take is followed soon, since the next of its key may be waiting for it.
-        let spacing = sql::SPACING.min(Duration::from_millis((taken.len() as u64).wrapping_sub(1)));
-        self.next_take =
-            if took_all && !off("take_spacing") { reservation.asked + spacing } else { Instant::now() + pace };
+        self.next_take = Instant::now() + pace;
         self.destination.start(reservation, taken);
         self.destination.is_caught_up.store(took_all, Relaxed);
         if took_all { POLL } else { Duration::ZERO }

@@ -20,7 +20,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(6);
 pub(crate) struct Publishing {
     pub has_orchestrator: bool,
     pub db: Db,
-    pub registry: Addr<RegistryActor>,
+    pub registry: Arc<Addr<RegistryActor>>,
     pub forwarder: Arc<Forwarder>,
     pub outcomes: Outcomes,
 }

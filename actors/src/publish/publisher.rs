@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture};
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
 
@@ -17,8 +17,7 @@ use super::{Decision, Idle, PublishOutcome, RegistryActor, decide, sql};
 use crate::{
     build::BuildWriter,
     lease::LeaseKey,
-    runtime::off,
-    store::{Batcher, LINGER_TIME, StoreError, Stored, column, linger_for},
+    store::{Batcher, StoreError, Stored, column},
     value::{AppId, Result},
 };
 
@@ -59,8 +58,6 @@ enum State {
     Idle,
     Claiming,
     Inspecting,
-    /// Waits a moment for this many, after a read that several shared.
-    Lingering(usize, SpawnHandle),
     Abandoning,
 }
 
@@ -86,13 +83,8 @@ impl Handler<Submit> for ProjectPublisher {
     fn handle(&mut self, submit: Submit, ctx: &mut Context<Self>) {
         self.received += 1;
         self.waiting.push_back(submit);
-        match self.state {
-            State::Idle => self.advance(ctx),
-            State::Lingering(expected, timer) if self.waiting.len() >= expected => {
-                ctx.cancel_future(timer);
-                self.advance(ctx);
-            }
-            _ => {}
+        if self.state == State::Idle {
+            self.advance(ctx);
         }
     }
 }
@@ -172,10 +164,9 @@ impl ProjectPublisher {
 
     fn settle<'a>(
         &mut self,
-        round: impl ExactSizeIterator<Item = (Submit, &'a Stored<sql::AppState>)>,
+        round: impl Iterator<Item = (Submit, &'a Stored<sql::AppState>)>,
         ctx: &mut Context<Self>,
     ) {
-        let expected = if off("publisher_linger") { 0 } else { linger_for(round.len(), self.waiting.len()) };
         let (mut unanswered, mut expired) = (VecDeque::new(), None);
         for (submit, seen) in round {
             match seen.as_ref().map(|seen| decide(&submit.candidate, seen)) {
@@ -197,15 +188,6 @@ impl ProjectPublisher {
         match (expired, claimant) {
             (Some(expired), _) => self.abandon(expired, ctx),
             (None, Some(submit)) => self.claim(submit, ctx),
-            (None, None) if expected > self.waiting.len().max(1) => {
-                let timer = ctx.run_later(LINGER_TIME, |this, ctx| {
-                    // A timer that is cancelled just as it expires still fires.
-                    if matches!(this.state, State::Lingering(..)) {
-                        this.advance(ctx);
-                    }
-                });
-                self.state = State::Lingering(expected, timer);
-            }
             (None, None) => self.advance(ctx),
         }
     }

@@ -16,9 +16,3 @@ pub(crate) use self::{
     supervisor::{Mailbox, Supervisor, beside},
     threads::*,
 };
-
-pub(crate) fn off(trick: &str) -> bool {
-    static OFF: std::sync::LazyLock<String> =
-        std::sync::LazyLock::new(|| std::env::var("TRICK_OFF").unwrap_or_default());
-    !OFF.is_empty() && OFF.split(',').any(|off| off == trick)
-}

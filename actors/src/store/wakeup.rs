@@ -9,7 +9,10 @@ use std::{
 };
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Recipient, ResponseActFuture, ResponseFuture, fut};
-use futures_util::FutureExt;
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture, Shared, join},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{sync::oneshot, time::sleep};
@@ -97,6 +100,8 @@ pub(crate) struct WakeupActor {
     /// A lone replica sends nothing.
     has_peers: bool,
     unsent: HashSet<Wakeup>,
+    /// The statement in flight, for a flush to wait for.
+    sending: Option<Shared<BoxFuture<'static, ()>>>,
     watchers: HashMap<Uuid, Vec<oneshot::Sender<()>>>,
     ticker: Ticker,
 }
@@ -104,7 +109,16 @@ pub(crate) struct WakeupActor {
 impl WakeupActor {
     pub fn new(db: Db, replica: Uuid, subscribers: Subscribers) -> Self {
         let unsent = HashSet::from([Wakeup::Hello]);
-        Self { db, replica, subscribers, has_peers: false, unsent, watchers: HashMap::new(), ticker: Ticker::New }
+        Self {
+            db,
+            replica,
+            subscribers,
+            has_peers: false,
+            unsent,
+            sending: None,
+            watchers: HashMap::new(),
+            ticker: Ticker::New,
+        }
     }
 
     fn send_unsent(&mut self) -> impl Future<Output = ()> + use<> {
@@ -153,7 +167,8 @@ impl Periodic for WakeupActor {
             watchers.retain(|watcher| !watcher.is_closed());
             !watchers.is_empty()
         });
-        Box::pin(fut::wrap_future(self.send_unsent().map(|()| POLL)))
+        let sending = self.send_unsent().boxed().shared();
+        Box::pin(fut::wrap_future(self.sending.insert(sending).clone().map(|()| POLL)))
     }
 }
 
@@ -231,6 +246,6 @@ impl Handler<Flush> for WakeupActor {
     type Result = ResponseFuture<()>;
 
     fn handle(&mut self, _: Flush, _: &mut Context<Self>) -> Self::Result {
-        Box::pin(self.send_unsent())
+        Box::pin(join(OptionFuture::from(self.sending.take()), self.send_unsent()).map(drop))
     }
 }

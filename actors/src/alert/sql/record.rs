@@ -82,7 +82,6 @@ pub(crate) struct FindWindows(pub Db);
 impl Batch for FindWindows {
     type Item = Arc<NewAlert>;
     type Reply = Finding;
-    const LINGERS: bool = true;
 
     async fn run(&self, alerts: &[Arc<NewAlert>], if_locked: IfLocked) -> Stored<Vec<Finding>> {
         let row = call!(self.0.if_locked(if_locked), find_windows(

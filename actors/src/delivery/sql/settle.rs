@@ -6,7 +6,6 @@ use actix::Addr;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::SPACING;
 use crate::{
     delivery::{Outbox, SinkActor, WindowsEnded},
     runtime::Tick,
@@ -38,7 +37,7 @@ pub(crate) struct Settles {
 impl Batch for Settles {
     type Item = Arc<Attempt>;
     type Reply = ();
-    const SPACING: Duration = SPACING;
+    const SPACING: Duration = Duration::from_millis(15);
 
     async fn run(&self, attempts: &[Arc<Attempt>], if_locked: IfLocked) -> Stored<Vec<()>> {
         let alerts: Value = attempts.iter().filter_map(|attempt| attempt.alert.clone()).collect();

@@ -15,7 +15,6 @@ impl Batch for Follows {
     /// A deployment, and the line to read on from.
     type Item = (Uuid, Option<i64>);
     type Reply = Option<Arc<LogPage>>;
-    const IN_FLIGHT: usize = 2;
 
     /// Followers at the same place share one row.
     async fn run(&self, reads: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<Self::Reply>> {

@@ -174,7 +174,7 @@ fn split_login(url: &str) -> (&str, &str) {
     // In `host?password=a@b`, a known option shows that the query has begun.
     let in_query = |at: usize| {
         let option = url[..at].split_once('?').and_then(|(_, query)| query.split_once('='));
-        option.is_some_and(|(name, _)| KNOWN.iter().any(|known| known.0 == name))
+        option.is_some_and(|(name, _)| KNOWN.iter().any(|known| known.0.eq_ignore_ascii_case(name)))
     };
     let end = match url.find(['@', '/']).filter(|at| url[*at..].starts_with('@') && !in_query(*at)) {
         Some(at) => url[at..].find(['/', '?']).map(|length| at + length),

@@ -51,7 +51,7 @@ impl Schema {
     /// ones would break. So with `must_exist` it waits for them.
     pub fn script(&self, must_exist: bool) -> String {
         let Self { namespace, suffix, functions } = self;
-        let guard = "IF NOT EXISTS (SELECT FROM migrations) THEN RAISE undefined_table USING MESSAGE = 'the tables are empty'; END IF;";
+        let guard = "IF NOT EXISTS (SELECT FROM migrations) THEN RAISE undefined_table USING MESSAGE = 'the tables are empty; restore them, or restart Soloist'; END IF;";
         let guard = if must_exist { guard } else { "" };
         let mut steps = String::new();
         for (version, migration) in (1..).zip(MIGRATIONS) {
