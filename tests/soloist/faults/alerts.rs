@@ -11,6 +11,8 @@ use crate::support::*;
 
 /// How long a replica can take to find a store back, and to put on record what it sent meanwhile.
 const RECOVERY: Duration = Duration::from_millis(1500);
+/// A store can still answer, or answer again, this near to the ends of a fault.
+const EDGE: Duration = Duration::from_millis(300);
 const WITHOUT_POSTGRES: &[Kind] = &[Kind::PostgresCrash, Kind::PostgresLink, Kind::Freeze];
 
 #[derive(Debug)]
@@ -81,6 +83,17 @@ impl Evidence<'_> {
             && self.struck(replica, WITHOUT_POSTGRES, sent..delivery.at)
     }
 
+    /// Whether it cannot have gone through PostgreSQL, since it lies well inside an outage of its replica's.
+    fn was_direct(&self, delivery: &Delivery) -> bool {
+        let mut outages = self.struck.iter().filter(|fault| {
+            [Kind::PostgresCrash, Kind::PostgresLink].contains(&fault.kind)
+                && fault.replica.is_none_or(|at| at == delivery.sender)
+        });
+        self.may_be_direct(delivery)
+            && outages
+                .any(|fault| fault.during.start + EDGE <= delivery.raise.sent && delivery.at + EDGE <= fault.during.end)
+    }
+
     /// Whether its sender may have failed to record that the sink took it.
     fn may_be_unrecorded(&self, delivery: &Delivery) -> bool {
         self.struck(delivery.sender, &[WITHOUT_POSTGRES, &[Kind::Kill]].concat(), delivery.at..delivery.at + RECOVERY)
@@ -94,7 +107,7 @@ impl Evidence<'_> {
         let without_redis = [Kind::RedisFlush, Kind::RedisLink, Kind::Freeze, Kind::Kill];
         let other_came_later = other.raise.taken.is_none_or(|taken| taken > direct.raise.sent);
         self.may_be_direct(direct)
-            && ((other_came_later && !self.may_be_direct(other))
+            && ((other_came_later && !self.was_direct(other))
                 || [direct, other]
                     .iter()
                     .any(|delivery| self.struck(delivery.raise.replica, &without_redis, both.clone())))
