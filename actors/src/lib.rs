@@ -23,14 +23,24 @@
 //! settings.namespace = "front_page".into();
 //! let soloist = Coordinator::builder(settings).orchestrator(Deploy).start().await?;
 //!
-//! // The winner gets its own deployment, and a loser gets the winner's.
-//! let outcome = soloist.send(Publish::new("shop".parse()?, "me")).await?;
-//! let ended = soloist.send(GetDeployment { id: outcome.deployment().id, wait: Period::secs(30) }).await?;
+//! let id = match soloist.send(Publish::new("shop".parse()?, "me")).await? {
+//!     PublishOutcome::Accepted(own) => own.id,
+//!     // A loser gets the winner's deployment. Its result counts only if it is the same request.
+//!     PublishOutcome::InProgress { running, same_request: true, .. } => running.id,
+//!     PublishOutcome::InProgress { .. } => return Err("another request is being published".into()),
+//! };
+//! let ended = soloist.send(GetResult::new(id, Period::secs(30))).await?;
 //! assert_eq!(ended.url.as_deref(), Some("https://shop.example.com"));
 //! soloist.stop().await;
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! Ids are the `uuid` crate's, and times are `jiff`'s.
+//!
+//! # Events
+//!
+//! [`ListEvents`] reads the feed, and [`Coordinator::forward_events`] sends it to an actor of yours.
 //!
 //! # Structs that can grow
 //!
@@ -78,6 +88,7 @@ mod access;
 mod lease;
 
 mod delivery;
+mod event;
 
 mod alert;
 
@@ -100,25 +111,22 @@ pub use self::{
     },
     build::{Build, BuildEnd, BuildLog, BuildService, Orchestrator, Remote, RemoteError, RemoteErrorKind, RemoteState},
     coordinator::{Builder, Coordinator, GetHealth, GetMetrics, Health, Prune, Request, StoreHealth, check_stores},
-    delivery::{LogSink, Notification, Reached, Sink, SinkError},
-    job::{
-        Job, JobOutput, JobRun, JobState, ListJobs, ListRuns, PauseJob, ResumeJob, Run, RunJob, RunStatus, Schedule,
-    },
+    delivery::{EventNotification, LogSink, Notification, Reached, Sink, SinkError, SinkFilter},
+    event::{EventPage, ListEvents, Order, Since},
+    job::{Job, JobOutput, JobRun, ListJobs, ListRuns, PauseJob, ResumeJob, RunJob, Schedule},
     lease::{Deadline, DeclareDead, ListReplicas, Replica},
     publish::{
-        App, Cancel, DeleteApp, Freeze, GetApp, GetDeployment, GetResult, IfBusy, ListApps, ListDeployments, LogFrom,
+        Cancel, DeleteApp, Freeze, GetApp, GetDeployment, GetResult, IfBusy, ListApps, ListDeployments, LogFrom,
         LogPage, Publish, PublishOutcome, ReadLog, Rollback, Spec, Unfreeze,
     },
     runtime::ActorHealth,
     value::{
-        AlertName, AlertSettings, AlertStatus, AppId, AppPattern, Backoff, Code, Deployment, Error, Hold,
-        IdempotencyKey, Labels, LeaseTerms, Name, Page, Paging, Params, Period, PublishSettings, Reason, Result,
-        Revision, Settings, Severity, Slug, Status, Subject, causes, shorten,
+        AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Code, Deployment, Error, Event,
+        EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, Name, Page, Paging,
+        Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, SandboxId, Settings, Severity, Slug,
+        Status, Subject, Workspace, WorkspaceState, causes, shorten,
     },
-    workspace::{
-        DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxId, SandboxProvider, Workspace,
-        WorkspaceState,
-    },
+    workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxProvider},
 };
 
 #[cfg(test)]

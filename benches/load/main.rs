@@ -4,6 +4,7 @@ mod baseline;
 mod client;
 mod compare;
 mod etcd_grpc;
+mod feed;
 mod handle;
 mod latencies;
 mod others;
@@ -121,6 +122,9 @@ async fn main() {
     // The long ones run only by name.
     if named("replicas") {
         scale::replicas().await;
+    }
+    if named("feed") {
+        feed::run().await;
     }
     if named("keys") {
         scale::million_keys().await;

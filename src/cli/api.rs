@@ -57,8 +57,9 @@ impl Api {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let reply = self.send(request).await?.json().await;
-        reply.map_err(|error| anyhow!("The reply is not Soloist's: {}. Check SOLOIST_URL.", client::describe(error)))
+        let reply = self.send(request).await?.bytes().await.map_err(|error| self.unreachable(error))?;
+        serde_json::from_slice(&reply)
+            .map_err(|error| anyhow!("The reply is not Soloist's: {error}. Check SOLOIST_URL."))
     }
 
     /// Up to `limit` items of a list, over as many pages as that takes.
@@ -164,6 +165,11 @@ impl Api {
         }
         Ok(code)
     }
+}
+
+/// Whether the server, or its database, is away for now.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 503)
 }
 
 /// How much of a list to print.

@@ -16,10 +16,9 @@ use uuid::Uuid;
 
 use super::{
     TRY_LATER,
-    api::{Api, RETRY_PAUSE},
+    api::{Api, RETRY_PAUSE, is_outage},
     show,
 };
-use crate::http::Problem;
 
 /// As long as a default lease: a build can outlive an outage of that length.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -40,8 +39,7 @@ pub async fn follow(
         let mut events = match api.send(request.header("Last-Event-ID", &last_line)).await {
             Ok(response) => response.bytes_stream().eventsource().ready_chunks(1024),
             Err(error) => {
-                let is_outage = error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 503);
-                if is_outage && last_heard.is_some_and(|heard| heard.elapsed() < PATIENCE) {
+                if is_outage(&error) && last_heard.is_some_and(|heard| heard.elapsed() < PATIENCE) {
                     continue;
                 }
                 return Err(error);
@@ -87,13 +85,17 @@ pub async fn to_end(api: &Api, mut id: Uuid) -> Result<Deployment> {
         if ended.status != Status::Superseded {
             return Ok(ended);
         }
-        let result: Deployment =
-            api.call(api.request(Method::GET, &["deployments", &id.to_string()]).query(&[("result", true)])).await?;
+        let result = result_of(api, id).await?;
         if result.id == id {
             return Ok(ended);
         }
         id = result.id;
     }
+}
+
+/// The deployment itself, or the equal request that has superseded it.
+pub async fn result_of(api: &Api, id: Uuid) -> Result<Deployment> {
+    api.call(api.request(Method::GET, &["deployments", &id.to_string()]).query(&[("result", true)])).await
 }
 
 pub fn exit_code(deployment: &Deployment) -> ExitCode {
@@ -106,7 +108,7 @@ pub fn exit_code(deployment: &Deployment) -> ExitCode {
 
 pub fn verdict(deployment: &Deployment) -> String {
     let Deployment { id, status, url, error, replaced_by, cancelled_by, .. } = deployment;
-    let (release, error) = (show::release(deployment), error.as_deref().unwrap_or_default());
+    let (release, error) = (deployment.release(), error.as_deref().unwrap_or_default());
     let text = match status {
         Status::Succeeded => {
             format!("Published {release}{}", url.as_ref().map_or(".".into(), |url| format!(": {url}")))

@@ -3,6 +3,7 @@
 mod alerts;
 mod api;
 mod apps;
+mod events;
 mod follow;
 mod jobs;
 mod publish;
@@ -86,6 +87,8 @@ enum ClientCommand {
     Rollback(publish::Rollback),
     #[command(flatten)]
     Apps(apps::Command),
+    /// Print what happened and who did it, oldest first
+    Events(events::Events),
     /// Raise, resolve and list alerts, or test a sink
     #[command(subcommand)]
     Alert(alerts::Command),
@@ -144,6 +147,7 @@ async fn call(command: ClientCommand, api: &Api) -> Result<ExitCode> {
         ClientCommand::Publish(publish) => publish.run(api).await,
         ClientCommand::Rollback(rollback) => rollback.run(api).await,
         ClientCommand::Apps(command) => command.run(api).await,
+        ClientCommand::Events(events) => events.run(api).await,
         ClientCommand::Alert(command) => command.run(api).await,
         ClientCommand::Job(command) => command.run(api).await,
         ClientCommand::Workspace(command) => command.run(api).await,

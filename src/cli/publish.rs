@@ -105,6 +105,8 @@ impl Manner {
         };
         if !self.no_wait {
             deployment = follow::to_end(api, deployment.id).await?;
+        } else if deployment.replaced_by.is_some() {
+            deployment = follow::result_of(api, deployment.id).await?;
         }
         api.show(&deployment, follow::verdict)?;
         Ok(follow::exit_code(&deployment))

@@ -8,7 +8,7 @@ use std::{
 use comfy_table::Table;
 use jiff::Timestamp;
 use serde::Serialize;
-use soloist_actors::{Deployment, Hold, Period, shorten};
+use soloist_actors::{Hold, Period, shorten};
 
 pub fn line(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{text}")
@@ -26,11 +26,16 @@ pub fn note(text: impl Display) {
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| shorten(&cell.replace(char::is_control, " "), 100))));
+    table.add_rows(rows.map(|row| row.map(|text| cell(&text))));
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 2));
     });
     table.trim_fmt()
+}
+
+/// On one short line.
+pub fn cell(text: &str) -> String {
+    shorten(&text.replace(char::is_control, " "), 100)
 }
 
 pub fn time(time: Timestamp) -> String {
@@ -38,8 +43,7 @@ pub fn time(time: Timestamp) -> String {
 }
 
 pub fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
-    let round = |millis: u64| if millis < 1000 { Period::millis(millis) } else { Period::secs((millis + 500) / 1000) };
-    or_dash(start.zip(end).map(|(start, end)| round(end.duration_since(start).unsigned_abs().as_millis() as u64)))
+    or_dash(start.zip(end).map(|(start, end)| Period::between(start, end)))
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {
@@ -53,10 +57,4 @@ pub fn word(value: &impl Serialize) -> String {
 
 pub fn hold(hold: &Hold) -> String {
     format!("by {}{}", hold.by, hold.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())
-}
-
-/// Such as `shop at v2`.
-pub fn release(deployment: &Deployment) -> String {
-    let Deployment { app, revision, .. } = deployment;
-    revision.as_ref().map_or_else(|| app.to_string(), |revision| format!("{app} at {revision}"))
 }

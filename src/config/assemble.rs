@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use soloist_actors::{Builder, Coordinator, LogSink, Period, Schedule, Settings, Severity};
+use soloist_actors::{AlertName, Builder, Coordinator, LogSink, Period, Schedule, Settings, Severity, SinkFilter};
 use uuid::Uuid;
 
 use super::{
@@ -52,6 +52,7 @@ impl Config {
             self.replica_name.clone().unwrap_or_else(|| format!("{}:{}", host(), self.listen.port()));
         settings.redis_url = self.redis_url.as_ref().map(|url| url.expose().to_owned());
         settings.namespace = self.namespace.trim().to_owned();
+        settings.public_url = self.public_url.clone().map(|address| address.0);
         settings.secrets = self.secrets();
         settings.alerts.windows = self.alerts.windows.clone();
         set(&mut settings.alerts.window, self.alerts.window);
@@ -136,21 +137,39 @@ impl Config {
 }
 
 fn add_sink(builder: Builder, sink: &Sink) -> Result<Builder> {
-    let (name, floor, kind) = (sink.name.clone(), sink.min_severity.unwrap_or(Severity::P3), sink.kind);
+    let (name, kind, min_severity) = (sink.name.clone(), sink.kind, sink.min_severity.unwrap_or(Severity::P3));
+    let (alerts, events, apps) = (sink.alerts.clone(), sink.events.clone(), sink.apps.clone());
+    ensure!(
+        events.is_empty() || kind != SinkKind::Pagerduty,
+        "an event would page someone and never be resolved. Remove events."
+    );
+    ensure!(
+        !events.is_empty() || alerts.as_ref().is_none_or(|names| !names.is_empty()),
+        "it takes no alerts and no events. List some."
+    );
+    ensure!(apps.as_ref().is_none_or(|apps| !apps.is_empty()), "apps is empty. List some, or remove it to take all.");
+    let is_list = |name: &AlertName| name.as_str().contains(',') && name.as_str().contains('*');
+    ensure!(
+        !alerts.iter().flatten().any(is_list),
+        "alerts: put each pattern in quotes of its own, as in [\"low_*\", \"disk_*\"]."
+    );
+    let filter = SinkFilter { min_severity, alerts, events, apps, ..SinkFilter::default() };
     only_for("a webhook", &[("secret", sink.secret.is_some() && kind != SinkKind::Webhook)])?;
     only_for("pagerduty", &[("routing_key", sink.routing_key.is_some() && kind != SinkKind::Pagerduty)])?;
     only_for("email", &[("from or to", (sink.from.is_some() || sink.to.is_some()) && kind != SinkKind::Email)])?;
     Ok(match kind {
-        SinkKind::Log => builder.sink(name, floor, LogSink),
-        SinkKind::Webhook => builder.sink(name, floor, Webhook::new(address(&sink.url, None)?, sink.secret.as_ref())?),
-        SinkKind::Slack => builder.sink(name, floor, Slack::new(address(&sink.url, None)?)?),
+        SinkKind::Log => builder.filtered_sink(name, filter, LogSink),
+        SinkKind::Webhook => {
+            builder.filtered_sink(name, filter, Webhook::new(address(&sink.url, None)?, sink.secret.as_ref())?)
+        }
+        SinkKind::Slack => builder.filtered_sink(name, filter, Slack::new(address(&sink.url, None)?)?),
         SinkKind::Pagerduty => {
             let url = address(&sink.url, Some("https://events.pagerduty.com/v2/enqueue"))?;
-            builder.sink(name, floor, PagerDuty::new(url, needed(&sink.routing_key, "routing_key")?.clone())?)
+            builder.filtered_sink(name, filter, PagerDuty::new(url, needed(&sink.routing_key, "routing_key")?.clone())?)
         }
         SinkKind::Email => {
             let email = Email::new(needed(&sink.url, "url")?, needed(&sink.from, "from")?, needed(&sink.to, "to")?)?;
-            builder.sink(name, floor, email)
+            builder.filtered_sink(name, filter, email)
         }
     })
 }

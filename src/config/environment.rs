@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow, ensure};
 use toml::{Table, Value};
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 18] = [
     "listen",
+    "public_url",
     "database_url",
     "redis_url",
     "namespace",
@@ -30,7 +31,9 @@ const KEYS: [&str; 17] = [
 const SECTIONS: [&str; 3] = ["publish", "alerts", "reconcile"];
 const LISTS: [&str; 3] = ["sinks", "jobs", "tokens"];
 /// Keys whose value is written in TOML. All others are text.
-const NOT_TEXT: [&str; 13] = [
+const NOT_TEXT: [&str; 15] = [
+    "events",
+    "alerts",
     "standalone",
     "catch_up",
     "max_requests",

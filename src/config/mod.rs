@@ -34,6 +34,7 @@ pub const DEFAULT_FILE: &str = "soloist.toml";
 pub struct Config {
     #[serde(deserialize_with = "values::socket_address")]
     pub listen: SocketAddr,
+    public_url: Option<Address>,
     pub database_url: Option<Secret>,
     #[serde(deserialize_with = "values::unless_empty")]
     pub redis_url: Option<Secret>,
@@ -67,6 +68,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 7654).into(),
+            public_url: None,
             database_url: None,
             redis_url: None,
             namespace: "soloist".into(),
@@ -124,6 +126,11 @@ impl Config {
             .map_err(|error| anyhow!("{}: {}", error.path(), crate::wording::plain(error.inner().message())))?;
         config.ignored = ignored;
         access::check(&config.tokens)?;
+        if let Some(Address(url)) = &config.public_url
+            && (!url.username().is_empty() || url.password().or(url.query()).or(url.fragment()).is_some())
+        {
+            bail!("public_url is sent to sinks in links. Write it as https://HOST/PATH, with no login, ? or #.");
+        }
         config.drain_delay().within("drain_delay", Period::secs(0), Period::secs(600))?;
         if !config.listen.ip().is_loopback() {
             if config.tokens.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 use serde::Deserialize;
-use soloist_actors::{AlertName, Name, Period, Severity};
+use soloist_actors::{AlertName, AppPattern, EventPattern, Name, Period, Severity};
 
 use super::{
     Address, Secret,
@@ -52,6 +52,10 @@ pub struct Sink {
     #[serde(deserialize_with = "choice")]
     pub kind: SinkKind,
     pub min_severity: Option<Severity>,
+    pub alerts: Option<Vec<AlertName>>,
+    #[serde(default)]
+    pub events: Vec<EventPattern>,
+    pub apps: Option<Vec<AppPattern>>,
     pub url: Option<Secret>,
     pub secret: Option<Secret>,
     pub routing_key: Option<Secret>,

@@ -29,6 +29,7 @@ const GUARDED: &[(&str, &str)] = assets![
     "app.js",
     "actions.js",
     "log.js",
+    "events.js",
     "alerts.js",
     "jobs.js",
     "workspaces.js",

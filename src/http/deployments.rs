@@ -1,6 +1,6 @@
 //! Routes for deployments and their logs.
 
-use std::{fmt::Write, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{fmt::Write, num::NonZeroU32, sync::Arc};
 
 use actix_web::{
     HttpRequest, HttpResponse, get,
@@ -16,11 +16,9 @@ use soloist_actors::{
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::{Answer, Body, Client, Problem, Query, Routes, Session};
+use super::{Answer, Body, Client, Problem, Query, Routes, Session, query, sse};
 use crate::log_pages;
 
-/// Proxies close a stream that stays silent.
-const KEEP_ALIVE: Period = Period::secs(15);
 /// Events can be thirty times the size of their lines, so they are made only as the reader takes them.
 const PIECE: usize = 16 * 1024;
 
@@ -33,6 +31,7 @@ struct Wait {
     /// How long to wait for a final state, up to 10m.
     wait: Option<Period>,
     /// If an equal request has superseded the deployment, answer with that one, whose result counts instead.
+    #[serde(default, deserialize_with = "query::flag")]
     result: Option<bool>,
 }
 
@@ -102,21 +101,42 @@ async fn log(session: Session, id: Path<Uuid>, start: Query<Start>) -> Result<Ht
         .streaming(pages.map_ok(|page| Bytes::from(page.text()))))
 }
 
-/// One server-sent event.
+/// The data of one server-sent event: a deployment, or a line of its log.
 #[derive(serde::Serialize, ToSchema)]
-struct Event {
-    #[schema(pattern = "^(status|log|end)$")]
-    event: Option<String>,
-    id: Option<String>,
-    data: Option<String>,
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the stream")]
+enum StreamData {
+    Deployment(Box<Deployment>),
+    Line(String),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Shape {
+    /// Sends each line as a JSON string. Generated clients parse whatever looks like JSON, so they would otherwise
+    /// make a number of the line `42`. Other clients can leave it out, and get plain lines.
+    #[serde(default)]
+    #[param(required = true, schema_with = only_json)]
+    format: Format,
+}
+
+fn only_json() -> utoipa::openapi::Object {
+    utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String).enum_values(Some(["json"])).build()
 }
 
 /// Follow a deployment
 ///
 /// Server-sent events: `status` and `end` hold the deployment, and `log` holds one line, with its number as the id.
 #[utoipa::path(
-    params(Start, ("Last-Event-ID" = Option<u64>, Header, nullable = false)),
-    responses((status = 200, body = Event, content_type = "text/event-stream", description = "Events, until `end`")),
+    params(Start, Shape, ("Last-Event-ID" = Option<u64>, Header, nullable = false)),
+    responses((status = 200, body = StreamData, content_type = "text/event-stream", description = "Events, until `end`")),
 )]
 #[get("/v1/deployments/{id}/events")]
 async fn events(
@@ -124,49 +144,44 @@ async fn events(
     request: HttpRequest,
     id: Path<Uuid>,
     Query(mut start): Query<Start>,
+    Query(Shape { format }): Query<Shape>,
 ) -> Result<HttpResponse, Problem> {
-    if let Some(last) = request.headers().get("last-event-id").filter(|last| !last.is_empty()) {
-        let line = last.to_str().ok().and_then(|last| last.trim().parse().ok());
-        start.after =
-            Some(line.ok_or_else(|| Error::invalid("Last-Event-ID is not a line number. Send the last id you got."))?);
+    if let Some(last) = sse::last_id(&request) {
+        let not_a_line = |_| Error::invalid("Last-Event-ID is not a line number. Send the last id you got.");
+        start.after = Some(last.parse().map_err(not_a_line)?);
     }
     let first = start.read(&session, *id).await?;
-    let opening = stream::iter(["retry: 1000\n".to_owned()].into_iter().chain(render(first.clone(), None)));
+    let opening = stream::iter(render(first.clone(), None, format));
     let client = Client::of(&request);
     let rest = stream::unfold((session.unchecked(), first), move |(soloist, page)| async move {
         if page.is_end() || soloist.has_stopped() {
             return None;
         }
         let next = tokio::select! {
-            next = soloist.send(page.next(KEEP_ALIVE)) => next,
+            next = soloist.send(page.next(sse::KEEP_ALIVE)) => next,
             () = client.leaves() => return None,
         };
         match next {
-            Ok(next) => {
-                Some((stream::iter(render(next.clone(), Some(page.deployment.status))).left_stream(), (soloist, next)))
-            }
+            Ok(next) => Some((
+                stream::iter(render(next.clone(), Some(page.deployment.status), format)).left_stream(),
+                (soloist, next),
+            )),
             Err(error) if error.code == Code::NotFound => None,
-            Err(_) => {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                Some((stream::iter([": waiting for the database\n\n".to_owned()]).right_stream(), (soloist, page)))
-            }
+            Err(_) => Some((stream::iter([sse::outage().await]).right_stream(), (soloist, page))),
         }
     });
-    Ok(HttpResponse::Ok()
-        .content_type("text/event-stream")
-        .insert_header((header::CACHE_CONTROL, "no-store"))
-        .insert_header(("x-accel-buffering", "no"))
-        .streaming(opening.chain(rest.flatten()).map(|text| Ok::<_, !>(Bytes::from(text)))))
+    Ok(sse::respond(opening.chain(rest.flatten())))
 }
 
 /// A page as events, in pieces. With nothing to tell, it is a comment that keeps the stream open.
-fn render(page: Arc<LogPage>, shown: Option<Status>) -> impl Iterator<Item = String> {
+fn render(page: Arc<LogPage>, shown: Option<Status>, format: Format) -> impl Iterator<Item = String> {
     let (status, mut position, mut is_first) = (page.deployment.status, Some(0), true);
     std::iter::from_fn(move || {
         let deployment = |name: &str| format!("event: {name}\ndata: {}\n\n", serde_json::json!(page.deployment));
         let is_news = std::mem::take(&mut is_first) && shown != Some(status) && !status.is_final();
         let mut text = if is_news { deployment("status") } else { String::new() };
         for (number, line) in page.lines_after(position.take()?) {
+            let line = if format == Format::Json { serde_json::json!(line).to_string().into() } else { line };
             let _ = write!(text, "event: log\nid: {number}\ndata: {line}\n\n");
             if text.len() >= PIECE {
                 position = Some(number);

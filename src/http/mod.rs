@@ -7,12 +7,14 @@ mod apps;
 mod body;
 mod connection;
 mod deployments;
+mod events;
 mod jobs;
 mod openapi;
 pub mod problem;
 mod query;
 mod replica;
 mod session;
+mod sse;
 mod workspaces;
 
 use std::{net::TcpListener, time::Duration};
@@ -50,6 +52,7 @@ fn routes(config: &mut impl Routes) {
     config.service(alerts::raise).service(apps::publish);
     apps::routes(config);
     deployments::routes(config);
+    events::routes(config);
     alerts::routes(config);
     alertmanager::routes(config);
     jobs::routes(config);

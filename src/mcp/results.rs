@@ -58,14 +58,16 @@ pub async fn state(session: &Session, deployment: &Deployment, mut result: Value
              it says nothing about yours: change nothing, and publish your own."
         )
     };
+    // Soloist cannot know how far a script got.
+    let caution = deployment.started_at.map_or("", |_| " It may have changed part of what is live, so check the app.");
     let next = match deployment.status {
         Status::Queued | Status::Building => format!("It has not ended yet, and nothing is wrong. {WAIT}"),
         Status::Succeeded => if_yours("it is live, and you are done."),
-        Status::Failed => {
-            if_yours("the live release is unchanged; mend the cause in error and log_tail, then publish again.")
-        }
-        Status::Cancelled => if_yours("the live release is unchanged; publish again only if that is still wanted."),
-        Status::Abandoned => if_yours("its replica died and the app is not at fault; publish again, unchanged."),
+        Status::Failed => if_yours(&format!("mend the cause in error and log_tail, then publish again.{caution}")),
+        Status::Cancelled => if_yours(&format!("publish again only if that is still wanted.{caution}")),
+        Status::Abandoned => if_yours(&format!(
+            "what ran it was stopped and the app is not at fault; publish again, unchanged.{caution}"
+        )),
         Status::Superseded => if_yours("a later publish took its place; do not publish again, and see replaced_by."),
     };
     (result["deployment_id"], result["status"]) = (json!(deployment.id), json!(deployment.status));

@@ -41,6 +41,7 @@ async fn every_route_but_the_probes_needs_a_token_with_its_role() {
                 "/v1/workspaces/{id}" => json!({ "sandbox_id": "x", "state": "gone" }),
                 _ => json!({}),
             };
+            let path = path.replace("/stream", "/stream?wait=1ms");
             for caller in ["nobody", "wrong", "read", "publish", "alert", "admin"] {
                 a.token = (caller != "nobody").then(|| secret(caller));
                 let status =

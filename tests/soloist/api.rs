@@ -111,6 +111,7 @@ async fn schemathesis_finds_no_server_error_and_no_reply_outside_the_schema() {
         &format!("{}/openapi.json", a.url()),
         "--checks",
         checks,
+        "--exclude-path=/v1/events/stream",
         "--seed=1",
         "--max-examples=15",
         "--phases=coverage,fuzzing",

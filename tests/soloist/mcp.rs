@@ -56,7 +56,16 @@ async fn b7_an_agent_that_loses_is_told_to_wait_and_a_real_failure_comes_with_it
             .collect();
         assert_eq!(
             (tools.len(), read_only),
-            (6, vec![&"get_app".into(), &"get_logs".into(), &"wait_for_deployment".into()])
+            (
+                8,
+                vec![
+                    &"get_app".into(),
+                    &"get_logs".into(),
+                    &"list_apps".into(),
+                    &"list_deployments".into(),
+                    &"wait_for_deployment".into()
+                ]
+            )
         );
 
         let v1 = json!({ "app": "blog", "revision": "v1", "params": { "run": "gate; seq 100" } });
@@ -87,6 +96,16 @@ async fn b7_an_agent_that_loses_is_told_to_wait_and_a_real_failure_comes_with_it
             .await;
         let failed = one.call("wait_for_deployment", json!({ "deployment_id": bad["deployment_id"] }), true).await;
         assert!(text(&failed["error"]).contains("status 1") && failed["log_tail"] == "no Dockerfile\n");
+        assert!(!text(&failed["next"]).contains("unchanged") && text(&failed["next"]).contains("may have changed"));
+        let history = two.call("list_deployments", json!({ "app": "blog", "limit": 1 }), false).await;
+        let older = two.call("list_deployments", json!({ "app": "blog", "cursor": history["next"] }), false).await;
+        assert_eq!(
+            [&items(&history)[0]["id"], &items(&older)[0]["id"]],
+            [&bad["deployment_id"], &won["deployment_id"]]
+        );
+        one.call("publish", json!({ "app": "foreign" }), false).await;
+        let apps = two.call("list_apps", json!({}), false).await;
+        assert_eq!(Vec::from_iter(items(&apps).iter().map(|app| text(&app["app"]))), ["blog"]);
         let back = two.call("rollback", json!({ "app": "blog", "to": won["deployment_id"] }), false).await;
         assert_eq!(
             one.call("cancel", json!({ "deployment_id": back["deployment_id"] }), false).await["status"],

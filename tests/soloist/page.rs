@@ -127,3 +127,17 @@ async fn every_view_keeps_text_as_text_and_fits_a_phone() {
         "performance.getEntriesByType('resource').filter(entry => !entry.name.startsWith(location.origin)).length";
     assert_eq!(browser.evaluate(foreign).await, 0);
 }
+
+#[actix::test]
+async fn the_events_lead_to_the_log_of_an_earlier_deployment() {
+    let world = World::new();
+    let (a, browser) = tokio::join!(world.replica(COMMAND), Browser::start(&world));
+    let failed = a.ends(&a.run("shop", "echo no Dockerfile; false").await, "failed").await;
+    a.run("shop", "echo later; gate").await;
+    a.put("/v1/apps/shop/freeze", json!({ "reason": "<b>an incident</b>" })).await.is(200);
+    browser.open(&a, "events").await;
+    browser.shows("tbody tr", "<b>an incident</b>").await;
+    let link = format!("a[href='#/apps/shop/{}']", text(&failed["id"]));
+    browser.evaluate(&format!("document.querySelector({link:?}).click()")).await;
+    browser.shows(".log", "no Dockerfile").await;
+}

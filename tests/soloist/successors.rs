@@ -168,3 +168,19 @@ async fn a_rollback_is_replayed_although_its_target_has_been_pruned() {
     assert_eq!(roll_back(json!({ "to": first["id"] })).await.is(202)["id"], rollback["id"]);
     roll_back(json!({})).await.refused(422, "idempotency_mismatch");
 }
+
+#[actix::test]
+async fn a_successor_that_ends_up_with_another_slug_is_not_the_same_request() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let rename = a.publish("shop", json!({ "params": { "run": "" } })).await.is(202);
+    a.ends(&rename, "succeeded").await;
+    let rename = a.publish("shop", json!({ "slug": "store", "params": { "run": "gate" } })).await.is(202);
+    let named = a.publish("shop", json!({ "revision": "v2", "slug": "shop", "if_busy": "queue" })).await.is(202);
+    let (unnamed, last) = (queue(&a, "v2").await, queue(&a, "v2").await);
+    let result = async |deployment: &Value| a.read(deployment, "?result=True").await.is(200)["id"].clone();
+    assert_eq!(result(&named).await, named["id"]);
+    world.open(&rename);
+    assert_eq!(a.ends(&last, "succeeded").await["slug"], "store");
+    assert_eq!([&result(&named).await, &result(&unnamed).await], [&named["id"], &last["id"]]);
+}

@@ -97,7 +97,7 @@ impl Raiser {
     pub(super) async fn deliver_directly(&self, alert: Arc<NewAlert>) -> Result<RaiseOutcome> {
         let (raised, raised_at) = (Instant::now(), self.db.clock().now());
         let (mut attempts, mut sinks, (sender, mut tried)) = (JoinSet::new(), Vec::new(), mpsc::unbounded_channel());
-        for destination in self.destinations.iter().filter(|destination| destination.config.takes(alert.severity)) {
+        for destination in self.destinations.iter().filter(|destination| alert.goes_to(&destination.config)) {
             let notification = alert.notification(raised_at);
             let progress = Progress {
                 sink: destination.config.name.clone(),

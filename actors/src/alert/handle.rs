@@ -51,7 +51,7 @@ impl Alerts {
     pub async fn raise(&self, raise: Raise) -> Result<RaiseOutcome> {
         let mut alert = self.prepare(raise)?;
         // An alert that reaches no sink holds no window.
-        if !self.own.sinks.iter().any(|sink| sink.takes(alert.severity)) {
+        if !self.own.sinks.iter().any(|sink| alert.goes_to(sink)) {
             alert.window = Duration::ZERO;
         }
         let (answer, answered) = oneshot::channel();

@@ -6,13 +6,29 @@ use uuid::Uuid;
 
 use super::{AlertActor, Decide, NewAlert, Raise};
 use crate::{
-    delivery::{Notification, SinkConfig, Sinks},
-    value::{AlertName, AlertSettings, Mask, Name, Severity, Subject, Trusted},
+    delivery::{
+        Notification, SinkConfig, Sinks,
+        sql::{Content, Taken},
+    },
+    value::{AlertName, AlertSettings, AppId, Mask, Name, Severity, Subject, Trusted, digest},
 };
 
 pub(crate) struct OwnAlert {
     pub name: &'static str,
     severity: Severity,
+}
+
+/// The app and the deployment that an alert of Soloist's own is about. A caller's alert of the same name has another key.
+pub(super) fn deployment_in(name: &AlertName, subject: &Subject, key: Uuid) -> Option<(AppId, Uuid)> {
+    let kinds = [OwnAlert::PUBLISH_FAILED, OwnAlert::PUBLISH_ABANDONED, OwnAlert::BUILD_STALLED];
+    let is_own =
+        kinds.iter().any(|kind| kind.name == name.as_str()) && key == digest(&[name.as_str(), subject.as_str()]);
+    let (app, id) = subject.as_str().split_once('/').filter(|_| is_own)?;
+    app.parse().ok().zip(id.parse().ok())
+}
+
+pub(crate) fn deployment_of(notification: &Notification) -> Option<Uuid> {
+    Some(deployment_in(&notification.name, &notification.subject, notification.key)?.1)
 }
 
 impl OwnAlert {
@@ -74,14 +90,15 @@ impl OwnAlerts {
     }
 
     /// `delivery_failed`, for the other sinks. A failure to report a failure is not reported.
-    pub fn for_failed_delivery(&self, sink: &Name, notification: &Notification, cause: &str) -> Option<Value> {
-        let Notification { name, alert_id, .. } = notification;
-        let message = format!("The sink {sink} did not take the alert {name}: {cause}. Check its settings.");
-        let (raise, others) = (
-            OwnAlert::DELIVERY_FAILED.about(sink.as_str(), message),
-            self.sinks.iter().filter(|other| other.name != *sink),
-        );
-        (name.as_str() != OwnAlert::DELIVERY_FAILED.name).then(|| self.for_sinks(*alert_id, raise, others))
+    pub fn for_failed_delivery(&self, sink: &Name, delivery: &Taken, cause: &str) -> Option<Value> {
+        let what = match &delivery.content {
+            Content::Alert(alert) if alert.name.as_str() == OwnAlert::DELIVERY_FAILED.name => return None,
+            Content::Alert(alert) => format!("alert {}", alert.name),
+            Content::Event(event) => format!("event {} ({})", event.id, event.kind),
+        };
+        let message = format!("The sink {sink} did not take the {what}: {cause}. Check its settings.");
+        let others = self.sinks.iter().filter(|other| other.name != *sink);
+        Some(self.for_sinks(delivery.key, OwnAlert::DELIVERY_FAILED.about(sink.as_str(), message), others))
     }
 
     fn for_sinks<'a>(&self, about: Uuid, raise: Raise, sinks: impl Iterator<Item = &'a SinkConfig>) -> Value {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{OwnAlert, Raise};
+use super::{OwnAlert, Raise, deployment_in};
 use crate::{
     delivery::{Notification, Reached, SinkConfig},
     value::{
@@ -106,6 +106,22 @@ impl NewAlert {
         (self.severity != Severity::P0).then_some(WindowKey { key: self.key, severity: self.severity })
     }
 
+    pub fn goes_to(&self, sink: &SinkConfig) -> bool {
+        self.severity <= sink.filter.min_severity && self.has_name_for(sink)
+    }
+
+    /// A resolve goes by this alone: only the database knows the severity that was raised.
+    fn has_name_for(&self, sink: &SinkConfig) -> bool {
+        let app = deployment_in(&self.name, &self.subject, self.key).map(|(app, _)| app);
+        sink.filter.takes_name(&self.name, app.as_ref())
+    }
+
+    /// For SQL: a `y` or an `n` for each alert, by its name. None if the sink takes them all.
+    pub fn wanted_by<'a>(sink: &SinkConfig, alerts: impl Iterator<Item = &'a Self>) -> Option<String> {
+        Some(alerts.map(|alert| if alert.has_name_for(sink) { 'y' } else { 'n' }).collect::<String>())
+            .filter(|wanted| wanted.contains('n'))
+    }
+
     /// The bytes of its free text.
     pub fn size(&self) -> usize {
         self.message.len() + self.subject.as_str().len() + texts(&self.labels).map(String::len).sum::<usize>()
@@ -135,7 +151,10 @@ impl NewAlert {
 
     /// As the SQL functions take it in JSON, for these sinks.
     pub fn json<'a>(&self, sinks: impl Iterator<Item = &'a SinkConfig>) -> Value {
-        let (sinks, floors): (Vec<&Name>, Vec<i16>) = sinks.map(|sink| (&sink.name, sink.floor as i16)).unzip();
+        let (sinks, floors): (Vec<&Name>, Vec<i16>) = sinks
+            .filter(|sink| self.has_name_for(sink))
+            .map(|sink| (&sink.name, sink.filter.min_severity as i16))
+            .unzip();
         json!({
             "id": self.id, "key": self.key, "name": self.name, "subject": self.subject,
             "severity": self.severity as i16, "message": self.message, "labels": self.labels_json(),

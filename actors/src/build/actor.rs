@@ -173,6 +173,7 @@ impl BuildActor {
                 granted.grants.as_ref().map_or(POLL, |grants| if grants.is_empty() { SOON } else { Duration::ZERO });
             let started = granted.grants.iter().flatten().map(|grant| Wakeup::Changed(grant.deployment.id));
             this.runner.wakeups.send(started);
+            this.runner.wakeups.wrote_events();
             if granted.adopted && pause.is_zero() {
                 // The former owner may be alive after all.
                 this.runner.wakeups.tell_peers([Wakeup::Renew]);

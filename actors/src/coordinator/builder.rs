@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use super::{Coordinator, start};
 use crate::{
     build::Orchestrator,
-    delivery::{Sink, SinkConfig},
+    delivery::{Sink, SinkConfig, SinkFilter},
     job::{Job, Schedule},
     value::{Error, Name, Period, Result, Settings, Severity, Trusted},
     workspace::SandboxProvider,
@@ -34,8 +34,13 @@ impl Builder {
     }
 
     /// Adds a sink for alerts of `min_severity` or graver. Without any, alerts go to the log.
-    pub fn sink(mut self, name: Name, min_severity: Severity, sink: impl Sink) -> Self {
-        self.sinks.push(SinkConfig { name, floor: min_severity, sink: Arc::new(sink) });
+    pub fn sink(self, name: Name, min_severity: Severity, sink: impl Sink) -> Self {
+        self.filtered_sink(name, SinkFilter { min_severity, ..SinkFilter::default() }, sink)
+    }
+
+    /// Adds a sink for the alerts and events that fit `filter`.
+    pub fn filtered_sink(mut self, name: Name, filter: SinkFilter, sink: impl Sink) -> Self {
+        self.sinks.push(SinkConfig { name, filter, sink: Arc::new(sink) });
         self
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Addr, Context, Handler};
+use actix::{Actor, Addr, Context, Handler, Recipient};
 use tokio::sync::Semaphore;
 use tokio_util::sync::DropGuard;
 use uuid::Uuid;
@@ -10,8 +10,10 @@ use uuid::Uuid;
 use super::{Handlers, Quota, Request, Stopper};
 use crate::{
     access::Caller,
+    event::ListEvents,
     publish::GetDeployment,
-    value::{Error, Period, Result},
+    runtime::POLL,
+    value::{Error, Event, Period, Result},
 };
 
 /// A cloneable handle to one replica's actors.
@@ -35,21 +37,48 @@ impl Coordinator {
     }
 
     /// Sends a typed message, from any thread with a Tokio runtime, and gives its reply.
+    ///
+    /// The event of a message that has no `by` names `embedded`. [`send_as`](Self::send_as) gives it a name.
     pub async fn send<R: Request>(&self, request: R) -> Result<R::Reply> {
+        self.perform(request, "embedded").await
+    }
+
+    /// Sends a message if `caller` may, and in the caller's name. A list is narrowed to the caller's apps.
+    pub async fn send_as<R: Request>(&self, caller: &Caller, mut request: R) -> Result<R::Reply> {
+        self.authorize(caller, &request).await?;
+        request.attribute(caller)?;
+        self.perform(request, &caller.name).await
+    }
+
+    async fn perform<R: Request>(&self, request: R, by: &str) -> Result<R::Reply> {
         let permit = match request.quota() {
             Quota::Requests => Some(self.0.requests.try_acquire()),
             Quota::Waits => Some(self.0.waits.try_acquire()),
             Quota::Unlimited => None,
         };
         let _permit = permit.transpose().map_err(|_| Error::overloaded())?;
-        request.perform(&self.0.handlers).await
+        request.perform(&self.0.handlers, by).await
     }
 
-    /// Sends a message if `caller` may. A list of apps is narrowed to the caller's.
-    pub async fn send_as<R: Request>(&self, caller: &Caller, mut request: R) -> Result<R::Reply> {
-        self.authorize(caller, &request).await?;
-        request.narrow(caller)?;
-        self.send(request).await
+    /// Sends `recipient` each event that `list` asks for, in order, and the next only when it has handled the last.
+    ///
+    /// It outlasts outages, and returns when the recipient or the coordinator has stopped. To go on after a restart,
+    /// store each event's id with what you did about it, and pass the last one as the cursor.
+    pub async fn forward_events(&self, list: ListEvents, recipient: Recipient<Event>) -> Result<()> {
+        let mut list = ListEvents { wait: Period::secs(5), limit: list.limit.or(Some(1000)), ..list };
+        while recipient.connected() && !self.has_stopped() {
+            match self.send(list.clone()).await {
+                Ok(page) => {
+                    for event in page.items {
+                        let Ok(()) = recipient.send(event).await else { return Ok(()) };
+                    }
+                    list.cursor = Some(page.next);
+                }
+                Err(error) if error.code.is_temporary() => tokio::time::sleep(POLL).await,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     /// Refuses what `caller` may not send, without sending it.

@@ -6,7 +6,7 @@ use actix::Addr;
 use prometheus_client::{
     encoding::prometheus_text::encode,
     metrics::{
-        counter::Counter,
+        counter::{ConstCounter, Counter},
         family::Family,
         gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
@@ -84,6 +84,7 @@ impl Metrics {
             Stored::Ok((
                 crate::delivery::sql::outbox_depth(&self.db).await?,
                 crate::job::sql::list_jobs(&self.db).await?,
+                crate::event::sql::feed_size(&self.db).await?,
             ))
         };
         let stored = timeout(READ_LIMIT, reads).await.ok().and_then(Result::ok);
@@ -95,7 +96,7 @@ impl Metrics {
         registry.register("builds", "Builds whose end this replica recorded", outcomes(&metrics.builds));
         registry.register("build_duration_seconds", "How long builds ran", metrics.build_seconds.clone());
         registry.register("alerts", "Alerts raised", outcomes(&metrics.alerts));
-        registry.register("deliveries", "Attempts to deliver an alert", outcomes(&metrics.deliveries));
+        registry.register("deliveries", "Attempts to deliver an alert or an event", outcomes(&metrics.deliveries));
         registry.register("job_runs", "Job runs", outcomes(&metrics.job_runs));
 
         let (leases, margin) = (margins.len(), margins.iter().min());
@@ -109,7 +110,10 @@ impl Metrics {
         let restarts = health.actors.into_iter().map(|(name, actor)| (name, actor.restarts));
         registry.register("actor_restarts", "Restarts after a stop or a panic", counters("actor", restarts));
 
-        if let Some((mut depths, jobs)) = stored {
+        if let Some((mut depths, jobs, feed)) = stored {
+            registry.register("events", "Events written, on all replicas", ConstCounter::new(feed.events));
+            let lag = ConstGauge::new(feed.lag_seconds);
+            registry.register("event_lag_seconds", "The age of the oldest event that readers cannot see yet", lag);
             self.sinks.iter().for_each(|sink| *depths.entry(sink.name.to_string()).or_default() += 0.0);
             registry.register(
                 "outbox_depth",

@@ -34,11 +34,12 @@ impl Pruner {
     }
 
     pub async fn prune(&self) -> Stored<()> {
-        use crate::{alert, delivery, job, lease, publish};
+        use crate::{alert, delivery, event, job, lease, publish};
         let (db, seconds) = (&self.db, self.seconds);
         in_steps(|after| publish::sql::prune_keys(db, after, seconds)).await?;
         in_steps(|after| publish::sql::prune_deployments(db, after, seconds)).await?;
         in_steps(|after| delivery::sql::prune_outbox(db, after, seconds)).await?;
+        in_steps(|after| event::sql::prune_events(db, after, seconds)).await?;
         in_steps(|after| alert::sql::prune_alerts(db, after, seconds)).await?;
         in_steps(|after| alert::sql::prune_incidents(db, after, seconds)).await?;
         in_steps(|after| job::sql::prune_runs(db, after, seconds)).await?;

@@ -10,14 +10,15 @@ use crate::{
     alert::{
         Alert, Alerts, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome, SinkAnswer, TestSink,
     },
-    job::{JobState, Jobs, ListJobs, ListRuns, PauseJob, ResumeJob, Run, RunJob},
+    event::{EventPage, Feed, ListEvents},
+    job::{Jobs, ListJobs, ListRuns, PauseJob, ResumeJob, RunJob},
     lease::{DeclareDead, ListReplicas, Presence, Replica},
     publish::{
-        App, Apps, Cancel, DeleteApp, Deployments, Freeze, GetApp, GetDeployment, GetResult, ListApps, ListDeployments,
+        Apps, Cancel, DeleteApp, Deployments, Freeze, GetApp, GetDeployment, GetResult, ListApps, ListDeployments,
         LogPage, Publish, PublishOutcome, Publishing, ReadLog, Rollback, Unfreeze,
     },
-    value::{Deployment, Error, Page, Period, Result},
-    workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Workspace, Workspaces},
+    value::{App, AppPattern, Deployment, Error, JobState, Page, Period, Result, Run, Workspace},
+    workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Workspaces},
 };
 
 /// A message for [`Coordinator::send`](crate::Coordinator::send), or for its actix address.
@@ -28,17 +29,16 @@ pub trait Request: Message<Result = Result<Self::Reply>> + Send + Sync + Sized +
     fn permission(&self) -> Permission<'_>;
 
     #[doc(hidden)]
-    fn perform(self, handlers: &Handlers) -> impl Future<Output = Result<Self::Reply>> + Send;
+    fn perform(self, handlers: &Handlers, by: &str) -> impl Future<Output = Result<Self::Reply>> + Send;
 
     #[doc(hidden)]
     fn quota(&self) -> Quota {
         Quota::Requests
     }
 
+    /// Makes it the caller's own request.
     #[doc(hidden)]
-    fn narrow(&mut self, _: &Caller) -> Result<()> {
-        Ok(())
-    }
+    fn attribute(&mut self, caller: &Caller) -> Result<()>;
 }
 
 /// Which limit a request counts against.
@@ -61,6 +61,7 @@ pub struct Handlers {
     pub(super) publishing: Publishing,
     pub(super) apps: Apps,
     pub(super) deployments: Deployments,
+    pub(super) feed: Feed,
     pub(super) alerts: Alerts,
     pub(super) jobs: Jobs,
     pub(super) workspaces: Workspaces,
@@ -70,10 +71,12 @@ pub struct Handlers {
     pub(super) pruner: Pruner,
 }
 
-/// `$it` names the request and `$to` the handlers, in every row.
+/// In every row `$it` names the request, `$to` the handlers and `$by` the caller. `signed` is the field for the caller's
+/// name, and `among` the one for the caller's apps.
 macro_rules! requests {
-    (|$it:ident, $to:ident| $(
-        $request:ty => $reply:ty, ($action:expr, $scope:expr), $answer:expr $(, quota: $quota:expr)? $(, narrow: $narrow:expr)?;
+    (|$it:ident, $to:ident, $by:ident| $(
+        $request:ty => $reply:ty, ($action:expr, $scope:expr), $answer:expr $(, quota: $quota:expr)?
+        $(, signed: $signed:ident)? $(, among: $among:ident)?;
     )*) => {$(
         impl Message for $request {
             type Result = Result<$reply>;
@@ -88,7 +91,7 @@ macro_rules! requests {
                 Permission($action, $scope)
             }
 
-            async fn perform(self, $to: &Handlers) -> Result<$reply> {
+            async fn perform(self, $to: &Handlers, $by: &str) -> Result<$reply> {
                 let $it = self;
                 $answer
             }
@@ -98,23 +101,25 @@ macro_rules! requests {
                 $quota
             })?
 
-            $(fn narrow(&mut self, caller: &Caller) -> Result<()> {
-                $narrow(self, caller)
-            })?
+            fn attribute(&mut self, caller: &Caller) -> Result<()> {
+                $(self.$signed.clone_from(&caller.name);)?
+                $(narrow(&mut self.$among, caller)?;)?
+                Ok(())
+            }
         }
     )*};
 }
 
-requests! { |it, to|
-    Publish => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.publish(it).await;
-    Rollback => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.roll_back(it).await;
+requests! { |it, to, by|
+    Publish => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.publish(it).await, signed: by;
+    Rollback => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.roll_back(it).await, signed: by;
 
     GetApp => App, (Action::Read, Scope::App(&it.0)), to.apps.get(it).await;
-    ListApps => Page<App>, (Action::Read, Scope::OwnApps), to.apps.list(it).await, narrow: to_own_apps;
+    ListApps => Page<App>, (Action::Read, Scope::OwnApps), to.apps.list(it).await, among: among;
     ListDeployments => Page<Deployment>, (Action::Read, Scope::App(&it.app)), to.apps.history(it).await;
-    Freeze => App, (Action::Admin, Scope::App(&it.app)), to.apps.freeze(it).await;
-    Unfreeze => App, (Action::Admin, Scope::App(&it.0)), to.apps.unfreeze(it).await;
-    DeleteApp => (), (Action::Admin, Scope::App(&it.0)), to.apps.delete(it).await;
+    Freeze => App, (Action::Admin, Scope::App(&it.app)), to.apps.freeze(it).await, signed: by;
+    Unfreeze => App, (Action::Admin, Scope::App(&it.0)), to.apps.unfreeze(it, by).await;
+    DeleteApp => (), (Action::Admin, Scope::App(&it.0)), to.apps.delete(it, by).await;
 
     GetDeployment => Deployment, (Action::Read, Scope::Deployment(it.id)), to.deployments.get(it).await,
         quota: Quota::of_wait(it.wait);
@@ -123,7 +128,10 @@ requests! { |it, to|
     ReadLog => Arc<LogPage>, (Action::Read, Scope::Deployment(it.id)), to.deployments.read_log(it).await,
         quota: Quota::of_wait(it.wait);
     Cancel => Deployment, (if it.force { Action::Admin } else { Action::Publish }, Scope::Deployment(it.id)),
-        to.deployments.cancel(it).await;
+        to.deployments.cancel(it).await, signed: by;
+
+    ListEvents => EventPage, (Action::Read, Scope::OwnApps), to.feed.list(it).await,
+        quota: Quota::of_wait(it.wait), among: among;
 
     Raise => RaiseOutcome, (Action::Alert, Scope::AllApps), to.alerts.raise(it).await;
     Resolve => ResolveOutcome, (Action::Alert, Scope::AllApps), to.alerts.resolve(it).await;
@@ -133,14 +141,14 @@ requests! { |it, to|
 
     ListJobs => Page<JobState>, (Action::Read, Scope::AllApps), to.jobs.list().await;
     ListRuns => Page<Run>, (Action::Read, Scope::AllApps), to.jobs.list_runs(it).await;
-    RunJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.run_now(it).await;
-    PauseJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.pause(it).await;
-    ResumeJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.resume(it).await;
+    RunJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.run_now(it, by).await;
+    PauseJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.pause(it).await, signed: by;
+    ResumeJob => JobState, (Action::Admin, Scope::AllApps), to.jobs.resume(it, by).await;
 
     GetWorkspace => Workspace, (Action::Read, Scope::AllApps), to.workspaces.get(it).await;
     ListWorkspaces => Page<Workspace>, (Action::Read, Scope::AllApps), to.workspaces.list(it).await;
-    PutWorkspace => Workspace, (Action::Admin, Scope::AllApps), to.workspaces.put(it).await;
-    DeleteWorkspace => Workspace, (Action::Admin, Scope::AllApps), to.workspaces.delete(it).await;
+    PutWorkspace => Workspace, (Action::Admin, Scope::AllApps), to.workspaces.put(it, by).await;
+    DeleteWorkspace => Workspace, (Action::Admin, Scope::AllApps), to.workspaces.delete(it, by).await;
 
     GetHealth => Health, (Action::Read, Scope::AllApps), Ok(to.health.read()), quota: Quota::Unlimited;
     GetMetrics => String, (Action::Read, Scope::AllApps), to.metrics.render(to.health.read()).await,
@@ -150,9 +158,9 @@ requests! { |it, to|
     Prune => (), (Action::Admin, Scope::AllApps), Ok(to.pruner.prune().await?);
 }
 
-fn to_own_apps(list: &mut ListApps, caller: &Caller) -> Result<()> {
+fn narrow(among: &mut Option<Vec<AppPattern>>, caller: &Caller) -> Result<()> {
     if let Some(own) = &caller.apps
-        && list.among.replace(own.clone()).is_some()
+        && among.replace(own.clone()).is_some()
     {
         return Err(Error::invalid("The caller is limited to its apps already. Leave `among` out."));
     }

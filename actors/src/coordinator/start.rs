@@ -7,9 +7,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Builder, Coordinator, Counters, Handlers, HealthCheck, Metrics, PruneActor, Pruner, Stopper};
 use crate::{
-    alert::{AlertActor, Alerts, OutageActor, OwnAlerts},
+    alert::{AlertActor, Alerts, OutageActor, OwnAlerts, deployment_of},
     build::{BuildActor, BuildRunner, BuildWriter, Builds, sql::Owner},
-    delivery::{Destination, Outbox, SinkActor, Sinks},
+    delivery::{Destination, Outbox, SinkActor, Sinks, Texts},
+    event::{Feed, FeedActor},
     job::{JobRunner, Jobs, ReconcilerActor},
     lease::{HeartbeatActor, Presence, Room},
     publish::{Apps, Deployments, Publishing, RegistryActor, sql::Claims},
@@ -22,6 +23,7 @@ use crate::{
 const FUNCTIONS: &[&[&str]] = &[
     crate::store::sql::FUNCTIONS,
     crate::lease::sql::FUNCTIONS,
+    crate::event::sql::FUNCTIONS,
     crate::delivery::sql::FUNCTIONS,
     crate::alert::sql::FUNCTIONS,
     crate::job::sql::FUNCTIONS,
@@ -40,7 +42,8 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
 
     // Mailboxes come first, so that actors can be given each other's addresses.
     let (wakeup_box, heartbeat_box, alert_box) = (Mailbox::new(), Mailbox::new(), Mailbox::new());
-    let (reconciler_box, build_box, registry_box) = (Mailbox::new(), Mailbox::new(), Mailbox::new());
+    let (reconciler_box, build_box, registry_box, feed_box) =
+        (Mailbox::new(), Mailbox::new(), Mailbox::new(), Mailbox::new());
     let (wakeups, heartbeat, (sinks, sink_boxes)) =
         (Wakeups(wakeup_box.address()), heartbeat_box.address(), Sinks::new(sinks));
     let (replica, name) = (settings.replica, settings.replica_name.clone());
@@ -54,7 +57,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         sinks: sinks.clone(),
         actor: alert_box.address(),
     };
-    let outbox = outbox(&db, &own, work, &counters);
+    let outbox = outbox(&db, &own, Texts(settings.public_url.clone()), work, &counters);
     let destinations: Arc<[Arc<Destination>]> = (sink_boxes.iter())
         .map(|(config, mailbox)| {
             Destination::new(config.clone(), outbox.clone(), mailbox.address(), shutdown.released.clone(), runtime)
@@ -65,12 +68,16 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
 
     // Jobs.
     if let Some((schedule, provider)) = provider {
-        jobs.push((schedule, Arc::new(Reconciliation { db: db.clone(), mask: mask.clone(), provider })));
+        jobs.push((
+            schedule,
+            Arc::new(Reconciliation { db: db.clone(), wakeups: wakeups.clone(), mask: mask.clone(), provider }),
+        ));
     }
     let job_runner = Arc::new(JobRunner {
         known: jobs.into_iter().map(|job| (job.0.name.clone(), job)).collect(),
         settings: settings.clone(),
         db: db.clone(),
+        wakeups: wakeups.clone(),
         own: own.clone(),
         heartbeat: heartbeat.clone(),
         actor: reconciler_box.address(),
@@ -104,6 +111,8 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     let publishing =
         Publishing { has_orchestrator, db: db.clone(), registry, forwarder, outcomes: counters.publishes.clone() };
 
+    let feed = Feed::new(db.clone(), wakeups.clone(), shutdown.released.clone(), runtime);
+
     join_replicas(&presence, &job_runner, &redis).await?;
 
     // The supervision tree.
@@ -112,6 +121,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         leases: heartbeat.clone().recipient(),
         jobs: reconciler_box.address().recipient(),
         alerts: alert_box.address().recipient(),
+        events: feed_box.address().recipient(),
     };
     let (mut supervisor, actors, pruner) =
         (Supervisor::default(), &threads.actors, Pruner::new(&db, settings.retention));
@@ -133,6 +143,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     );
     supervisor.start("outage", actors, Mailbox::new(), OutageActor::new(&alerts, settings.replica_name.clone()));
     supervisor.start("hints", actors, wakeup_box, WakeupActor::new(db.clone(), replica, subscribers));
+    supervisor.start("events", actors, feed_box, FeedActor::new(&feed, sinks.of_events()));
     supervisor.start("prune", actors, Mailbox::new(), PruneActor::new(pruner.clone()));
     for ((_, mailbox), destination) in sink_boxes.into_iter().zip(&*destinations) {
         supervisor.start("sink", actors, mailbox, SinkActor::new(destination.clone()));
@@ -141,11 +152,12 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     let handlers = Handlers {
         apps: Apps::new(db.clone(), wakeups.clone(), runtime),
         deployments: Deployments::new(db.clone(), wakeups.clone(), shutdown.released.clone(), runtime),
+        workspaces: Workspaces::new(db.clone(), wakeups.clone(), runtime),
         jobs: Jobs { db: db.clone(), wakeups },
-        workspaces: Workspaces::new(db.clone(), runtime),
         metrics: Metrics { db: db.clone(), counters, heartbeat, sinks },
         health: HealthCheck { db, redis, mask, replica, draining: shutdown.draining.clone(), supervisor },
         publishing,
+        feed,
         alerts,
         presence,
         pruner,
@@ -155,7 +167,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     Ok(Coordinator::new(handlers, stopper, settings.max_requests as usize, halts_on_drop))
 }
 
-fn outbox(db: &Db, own: &OwnAlerts, work: &Handle, counters: &Counters) -> Outbox {
+fn outbox(db: &Db, own: &OwnAlerts, texts: Texts, work: &Handle, counters: &Counters) -> Outbox {
     let reporter = own.clone();
     Outbox {
         db: db.clone(),
@@ -164,9 +176,9 @@ fn outbox(db: &Db, own: &OwnAlerts, work: &Handle, counters: &Counters) -> Outbo
         work: work.clone(),
         outcomes: counters.deliveries.clone(),
         attempts: TaskTracker::new(),
-        failure_alert: Arc::new(move |sink, notification, cause| {
-            reporter.for_failed_delivery(sink, notification, cause)
-        }),
+        failure_alert: Arc::new(move |sink, delivery, cause| reporter.for_failed_delivery(sink, delivery, cause)),
+        deployment_of,
+        texts,
         windows_ended: own.actor.clone().recipient(),
     }
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use actix::{Actor, ActorFutureExt, Context, Handler, Message, ResponseActFuture, WrapFuture};
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
@@ -21,17 +22,20 @@ pub(crate) struct SinkActor {
     next_take: Instant,
     /// When a paced sink may get the next delivery that goes past the outbox.
     next_direct: Instant,
+    /// A sink that is new gets the events from then on. None if PostgreSQL was away.
+    started_at: Option<Timestamp>,
     ticker: Ticker,
 }
 
 impl SinkActor {
     pub fn new(destination: Arc<Destination>) -> Self {
-        Self { destination, next_take: Instant::now(), next_direct: Instant::now(), ticker: Ticker::New }
+        let started_at = destination.outbox.db.clock().earliest();
+        Self { destination, started_at, next_take: Instant::now(), next_direct: Instant::now(), ticker: Ticker::New }
     }
 
     /// Starts what was taken, and gives the pause before the next take.
     fn start(&mut self, reservation: Reservation, taken: Vec<sql::Taken>) -> Duration {
-        let pace = taken.first().map(|taken| self.destination.pace(&taken.notification)).unwrap_or_default();
+        let pace = taken.first().map(|taken| self.destination.pace(&taken.content)).unwrap_or_default();
         let took_all = taken.len() < reservation.places() && pace.is_zero();
         self.next_take = Instant::now() + pace;
         self.destination.start(reservation, taken);
@@ -66,16 +70,19 @@ impl Periodic for SinkActor {
     }
 
     fn pass(&mut self) -> ResponseActFuture<Self, Duration> {
-        let (destination, next_take) = (self.destination.clone(), self.next_take);
+        let (destination, next_take, since) = (self.destination.clone(), self.next_take, self.started_at);
         let take = async move {
             let Destination { outbox, config, room, paces, is_caught_up, .. } = &*destination;
             if Instant::now() < next_take {
                 sleep_until(next_take).await;
             }
+            if !config.filter.events.is_empty() && sql::queue_events(&outbox.db, config, since).await.unwrap_or(false) {
+                destination.wake();
+            }
             is_caught_up.store(false, Relaxed);
             room.has_space().await;
             let reservation = room.try_reserve(usize::MAX, Uuid::new_v4())?;
-            let taken = sql::take_deliveries(&outbox.db, &config.name, &reservation, paces).await;
+            let taken = sql::take_deliveries(&outbox.db, config, &reservation, paces).await;
             Some((reservation, taken.unwrap_or_default()))
         };
         Box::pin(

@@ -13,25 +13,31 @@ use serde_json::Value;
 use tokio::{
     runtime::Handle,
     sync::Semaphore,
-    time::{Instant, sleep_until, timeout_at},
+    time::{Instant, sleep_until, timeout, timeout_at},
 };
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
+use tracing::field::display;
 use uuid::Uuid;
 
-use super::{Notification, SinkActor, SinkConfig, SinkError, Sinks, TakeTurn, sql};
+use super::{
+    EventNotification, Notification, Reached, SinkActor, SinkConfig, SinkError, Sinks, TakeTurn, Texts,
+    sql::{self, Content},
+};
 use crate::{
     lease::{Panicked, Reservation, Room, before, catch_panic},
     runtime::{Outcomes, Tick},
     store::{Batcher, Db, UNTIL_STORED},
-    value::{AlertStatus, Backoff, Mask, Name, Result, Severity, digest},
+    value::{AlertStatus, Backoff, Event, EventData, Mask, Name, Result, Severity, Status, digest},
 };
 
 pub(crate) const TAKEN_FOR: Duration = Duration::from_secs(12);
 pub(crate) const RETRIES: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_mins(5));
 const SEND_LIMIT: Duration = Duration::from_secs(10);
+/// A message goes without the details of its build, rather than late.
+const DETAILS_LIMIT: Duration = Duration::from_secs(2);
 const GIVE_UP_AFTER: Duration = Duration::from_hours(24);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
@@ -45,8 +51,8 @@ pub(crate) fn retry_pause(attempts: u32, retry_after: Option<Duration>) -> Durat
 #[rtype(result = "()")]
 pub(crate) struct WindowsEnded(pub Vec<Uuid>);
 
-/// Gives the alert to record with a final failure, from the sink's name, the notification and the cause.
-pub(crate) type FailureAlert = Arc<dyn Fn(&Name, &Notification, &str) -> Option<Value> + Send + Sync>;
+/// Gives the alert to record with a final failure, from the sink's name, the delivery and the cause.
+pub(crate) type FailureAlert = Arc<dyn Fn(&Name, &sql::Taken, &str) -> Option<Value> + Send + Sync>;
 
 /// What all sinks' attempts use.
 #[derive(Clone)]
@@ -59,6 +65,9 @@ pub(crate) struct Outbox {
     /// Attempts in flight, until their results are stored.
     pub attempts: TaskTracker,
     pub failure_alert: FailureAlert,
+    /// Gives the deployment that an alert is about, if it is one of Soloist's own.
+    pub deployment_of: fn(&Notification) -> Option<Uuid>,
+    pub texts: Texts,
     pub windows_ended: Recipient<WindowsEnded>,
 }
 
@@ -134,24 +143,43 @@ impl Destination {
         }
     }
 
-    async fn attempt(&self, taken: sql::Taken, token: Uuid, asked: Instant) -> sql::Attempt {
-        let sql::Taken { turn, attempts, age, mut notification } = taken;
-        let mut result = sql::Attempt { key: notification.key, turn, token, ..sql::Attempt::default() };
-        let Err(error) = self.send(&mut notification, asked + SEND_LIMIT).await else { return result };
-        let (sink, alert, cause) =
-            (&self.config.name, notification.alert_id, self.outbox.mask.summary(&error.to_string()));
+    async fn attempt(&self, mut taken: sql::Taken, token: Uuid, asked: Instant) -> sql::Attempt {
+        let mut result = sql::Attempt { key: taken.key, turn: taken.turn, token, ..sql::Attempt::default() };
+        let sent = match &mut taken.content {
+            Content::Alert(notification) => {
+                if let Some(build) = self.build((self.outbox.deployment_of)(notification)).await {
+                    notification.message += "\n";
+                    notification.message += &self.outbox.texts.of_deployment(&build.deployment, build.log.as_deref());
+                }
+                notification.reached = taken.reached.clone();
+                self.send_alert(notification, asked + SEND_LIMIT).await
+            }
+            Content::Event(event) => self.send_event(event.clone(), taken.reached.clone(), asked + SEND_LIMIT).await,
+        };
+        let Err(error) = sent else { return result };
+        let (alert, event) = match &taken.content {
+            Content::Alert(notification) => (Some(display(notification.alert_id)), None),
+            Content::Event(event) => (None, Some(display(event.id))),
+        };
+        let (sink, cause) = (&self.config.name, self.outbox.mask.summary(&error.to_string()));
         match error {
-            SinkError::Temporary { retry_after, .. } if age < GIVE_UP_AFTER.as_secs_f64() => {
-                tracing::debug!(%sink, %alert, cause, "delivery will be retried");
-                result.retry = Some(retry_pause(attempts, retry_after));
+            SinkError::Temporary { retry_after, .. } if taken.age < GIVE_UP_AFTER.as_secs_f64() => {
+                tracing::debug!(%sink, alert, event, cause, "delivery will be retried");
+                result.retry = Some(retry_pause(taken.attempts, retry_after));
                 result.pause = retry_after.map(|pause| pause.min(LONGEST_RETRY_AFTER));
             }
             _ => {
-                tracing::error!(%sink, %alert, cause, "delivery failed");
-                result.alert = (self.outbox.failure_alert)(sink, &notification, &cause);
+                tracing::error!(%sink, alert, event, cause, "delivery failed");
+                result.alert = (self.outbox.failure_alert)(sink, &taken, &cause);
             }
         }
-        sql::Attempt { error: Some(cause), reached: notification.reached.json(), ..result }
+        sql::Attempt { error: Some(cause), reached: taken.reached.json(), ..result }
+    }
+
+    /// Read for each attempt and not stored with an alert, since a token that may read alerts may not read logs.
+    async fn build(&self, id: Option<Uuid>) -> Option<sql::Build> {
+        let read = Box::pin(sql::build_of(&self.outbox.db, id?));
+        timeout(DETAILS_LIMIT, read).await.ok()?.ok()?
     }
 
     /// One attempt past the outbox.
@@ -159,7 +187,10 @@ impl Destination {
         let (work, deadline) = (self.outbox.work.clone(), Instant::now() + SEND_LIMIT);
         let attempt = async move {
             if !self.paces.is_empty() {
-                let (pace, is_urgent) = (self.pace(&notification), notification.severity == Severity::P0);
+                let (pace, is_urgent) = (
+                    self.config.sink.pace(notification.status, notification.severity),
+                    notification.severity == Severity::P0,
+                );
                 let turn = self.actor.send(TakeTurn { pace, is_urgent, by: deadline - SEND_LIMIT / 2 }).await;
                 sleep_until(
                     turn.ok()
@@ -169,25 +200,52 @@ impl Destination {
                 .await;
             }
             let _place = timeout_at(deadline, self.direct_room.acquire()).await;
-            self.send(&mut notification, deadline).await
+            self.send_alert(&mut notification, deadline).await
         };
         AbortOnDropHandle::new(work.spawn(attempt))
             .await
             .unwrap_or_else(|error| Err(SinkError::temporary(error.to_string())))
     }
 
-    pub(super) fn pace(&self, notification: &Notification) -> Duration {
-        self.config.sink.pace(notification.status, notification.severity)
+    pub(super) fn pace(&self, content: &Content) -> Duration {
+        match content {
+            Content::Alert(notification) => self.config.sink.pace(notification.status, notification.severity),
+            Content::Event(_) => self.config.sink.pace(AlertStatus::Firing, Severity::P3),
+        }
     }
 
-    /// Nothing is sent after `deadline`, when another replica may take over.
-    async fn send(&self, notification: &mut Notification, deadline: Instant) -> Result<String, SinkError> {
+    async fn send_alert(&self, notification: &mut Notification, deadline: Instant) -> Result<String, SinkError> {
         notification.id = digest(&[
             notification.alert_id.simple().encode_lower(&mut Uuid::encode_buffer()),
             self.config.name.as_str(),
         ]);
         notification.sent_at = self.outbox.db.clock().now();
-        let delivery = catch_panic(|| self.config.sink.deliver(notification));
+        self.send(|| self.config.sink.deliver(notification), deadline).await
+    }
+
+    async fn send_event(&self, event: Event, reached: Reached, deadline: Instant) -> Result<String, SinkError> {
+        let failed = match &event.data {
+            EventData::Deployment(it) if matches!(it.status, Status::Failed | Status::Abandoned) => Some(it.id),
+            _ => None,
+        };
+        let log = self.build(failed).await.and_then(|build| build.log);
+        let notification = EventNotification {
+            id: digest(&[&event.id.to_string(), self.config.name.as_str()]),
+            message: self.outbox.texts.of_event(&event, log.as_deref()),
+            sent_at: self.outbox.db.clock().now(),
+            event,
+            reached,
+        };
+        self.send(|| self.config.sink.deliver_event(&notification), deadline).await
+    }
+
+    /// Nothing is sent after `deadline`, when another replica may take over.
+    async fn send<F: Future<Output = Result<String, SinkError>>>(
+        &self,
+        deliver: impl FnOnce() -> F,
+        deadline: Instant,
+    ) -> Result<String, SinkError> {
+        let delivery = catch_panic(deliver);
         let result = match before(|| deadline, timeout_at(deadline, delivery)).await {
             Some(Ok(Ok(result))) => result,
             Some(Ok(Err(Panicked))) => Err(SinkError::temporary("the sink panicked")),

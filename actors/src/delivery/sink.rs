@@ -1,4 +1,4 @@
-//! Where alerts go: the part of alerting that the user supplies.
+//! Where alerts and events go: the part of a delivery that the user supplies.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -7,13 +7,18 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::value::{AlertName, AlertStatus, Labels, Result, Severity, Subject, digest};
+use crate::value::{AlertName, AlertStatus, Event, Labels, Result, Severity, Subject, digest};
 
-/// Receives alerts, at least once each.
+/// Receives alerts and events, at least once each.
 #[async_trait]
 pub trait Sink: Send + Sync + 'static {
     /// Sends one notification and gives the receiver's answer. It is dropped after 10 seconds.
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError>;
+
+    /// The same for an event. It is called only for a sink whose [`SinkFilter`](crate::SinkFilter) names events.
+    async fn deliver_event(&self, _: &EventNotification) -> Result<String, SinkError> {
+        Err(SinkError::Permanent("this sink takes only alerts".into()))
+    }
 
     /// How many deliveries one replica may have in flight.
     fn concurrency(&self) -> usize {
@@ -21,6 +26,7 @@ pub trait Sink: Send + Sync + 'static {
     }
 
     /// For a receiver with a rate limit: how long all replicas wait after such a delivery before they make another.
+    /// An event counts as a firing P3.
     fn pace(&self, _: AlertStatus, _: Severity) -> Duration {
         Duration::ZERO
     }
@@ -70,6 +76,33 @@ pub struct Notification {
     pub sent_at: Timestamp,
     #[serde(default, skip_serializing)]
     pub reached: Reached,
+}
+
+/// An event on its way to one sink.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EventNotification {
+    /// The delivery's id: the same on every attempt, from every replica.
+    pub id: Uuid,
+    pub event: Event,
+    /// For people: who did it, how long it took, a link, and the end of a failed build's log.
+    pub message: String,
+    /// When this attempt began, by PostgreSQL's clock.
+    pub sent_at: Timestamp,
+    pub reached: Reached,
+}
+
+impl EventNotification {
+    /// For a test of your own sink.
+    pub fn for_test(event: Event) -> Self {
+        let message = super::Texts(None).of_event(&event, None);
+        Self { id: Uuid::new_v4(), message, sent_at: event.timestamp, event, reached: Reached::default() }
+    }
+
+    /// One line, such as `deployment.failed: shop at v2`.
+    pub fn title(&self) -> String {
+        format!("{}: {}", self.event.kind, self.event.subject())
+    }
 }
 
 /// The recipients who have a notification already. A sink that has several adds each one as it is
@@ -135,6 +168,12 @@ impl Sink for LogSink {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
         let (alert, text) = (notification.title(), &notification.message);
         tracing::warn!(id = %notification.id, alert, text, "alert");
+        Ok("written to the log".into())
+    }
+
+    async fn deliver_event(&self, notification: &EventNotification) -> Result<String, SinkError> {
+        let Event { id, by, .. } = &notification.event;
+        tracing::info!(%id, event = notification.title(), by, "event");
         Ok("written to the log".into())
     }
 

@@ -2,40 +2,32 @@
 
 use std::sync::Arc;
 
-use actix::Addr;
+use actix::{Addr, Recipient};
 
-use super::{LogSink, Sink, SinkActor};
+use super::{LogSink, Sink, SinkActor, SinkFilter};
 use crate::{
     runtime::{Mailbox, Tick},
-    value::{Name, Severity, Trusted},
+    value::{Name, Trusted},
 };
 
-/// A sink, with the mildest severity that it takes.
+/// A sink, and what it takes.
 #[derive(Clone)]
 pub(crate) struct SinkConfig {
     pub name: Name,
-    pub floor: Severity,
+    pub filter: SinkFilter,
     pub sink: Arc<dyn Sink>,
-}
-
-impl SinkConfig {
-    pub fn takes(&self, severity: Severity) -> bool {
-        severity <= self.floor
-    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Sinks(Arc<[(SinkConfig, Addr<SinkActor>)]>);
 
 impl Sinks {
-    /// With no sink, alerts go to the log. Also gives each sink's mailbox.
+    /// With no sink for them, alerts go to the log. Also gives each sink's mailbox.
     pub fn new(mut configs: Vec<SinkConfig>) -> (Self, Vec<(SinkConfig, Mailbox<SinkActor>)>) {
-        if configs.is_empty() {
-            configs.push(SinkConfig {
-                name: Name::trusted("log".into()),
-                floor: Severity::P3,
-                sink: Arc::new(LogSink),
-            });
+        let name = Name::trusted("log".into());
+        if configs.iter().all(|config| config.filter.alerts.as_ref().is_some_and(Vec::is_empty) && config.name != name)
+        {
+            configs.push(SinkConfig { name, filter: SinkFilter::default(), sink: Arc::new(LogSink) });
         }
         let mailboxes: Vec<_> = configs.into_iter().map(|config| (config, Mailbox::new())).collect();
         (Self(mailboxes.iter().map(|(config, mailbox)| (config.clone(), mailbox.address())).collect()), mailboxes)
@@ -43,6 +35,12 @@ impl Sinks {
 
     pub fn iter(&self) -> impl Iterator<Item = &SinkConfig> + Clone {
         self.0.iter().map(|(config, _)| config)
+    }
+
+    /// The actors of those that take events.
+    pub fn of_events(&self) -> Vec<Recipient<Tick>> {
+        let takers = self.0.iter().filter(|(config, _)| !config.filter.events.is_empty());
+        takers.map(|(_, actor)| actor.clone().recipient()).collect()
     }
 
     /// Says that the outbox has new deliveries.

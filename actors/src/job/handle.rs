@@ -1,9 +1,9 @@
 //! Answers the requests about jobs.
 
-use super::{JobState, ListRuns, PauseJob, ResumeJob, Run, RunJob, sql};
+use super::{ListRuns, PauseJob, ResumeJob, RunJob, sql};
 use crate::{
     store::{Db, Wakeup, Wakeups},
-    value::{Error, Name, Page, Result, caller_name},
+    value::{Error, JobState, Name, Page, Result, Run, caller_name},
 };
 
 pub(crate) struct Jobs {
@@ -21,21 +21,23 @@ impl Jobs {
         Ok(paging.page(runs.ok_or_else(|| unknown_job(&job))?, |run| run.turn.to_string()))
     }
 
-    pub async fn run_now(&self, RunJob(job): RunJob) -> Result<JobState> {
-        self.changed(&job, sql::request_run(&self.db, &job).await?)
+    pub async fn run_now(&self, RunJob(job): RunJob, by: &str) -> Result<JobState> {
+        self.changed("job requested", &job, by, sql::request_run(&self.db, &job, by).await?)
     }
 
     pub async fn pause(&self, PauseJob { job, by, reason, .. }: PauseJob) -> Result<JobState> {
-        self.changed(&job, sql::pause_job(&self.db, &job, Some(&caller_name(&by)?), reason.as_ref()).await?)
+        let state = sql::pause_job(&self.db, &job, &caller_name(&by)?, reason.as_ref()).await?;
+        self.changed("job paused", &job, &by, state)
     }
 
-    pub async fn resume(&self, ResumeJob(job): ResumeJob) -> Result<JobState> {
-        self.changed(&job, sql::pause_job(&self.db, &job, None, None).await?)
+    pub async fn resume(&self, ResumeJob(job): ResumeJob, by: &str) -> Result<JobState> {
+        self.changed("job resumed", &job, by, sql::resume_job(&self.db, &job, by).await?)
     }
 
-    fn changed(&self, job: &Name, state: Option<JobState>) -> Result<JobState> {
+    fn changed(&self, act: &str, job: &Name, by: &str, state: Option<JobState>) -> Result<JobState> {
         self.wakeups.send([Wakeup::Jobs]);
-        state.ok_or_else(|| unknown_job(job))
+        self.wakeups.wrote_events();
+        state.ok_or_else(|| unknown_job(job)).inspect(|_| tracing::info!(by, %job, "{act}"))
     }
 }
 

@@ -7,13 +7,13 @@ use tokio::{runtime::Handle, time::Instant};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use super::{Job, JobOutput, JobRun, ReconcilerActor, Run, RunStatus, Schedule, sql};
+use super::{Job, JobOutput, JobRun, ReconcilerActor, Schedule, sql};
 use crate::{
     alert::{OwnAlert, OwnAlerts},
     lease::{HeartbeatActor, KeepRenewing, Lease, LeaseKey, catch_panic},
     runtime::{Outcomes, Shutdown, Tick},
-    store::{Db, Stored},
-    value::{Name, Settings},
+    store::{Db, Stored, Wakeups},
+    value::{Name, Run, RunStatus, Settings},
 };
 
 /// Runs the jobs that this replica knows.
@@ -21,6 +21,7 @@ pub(crate) struct JobRunner {
     pub known: BTreeMap<Name, (Schedule, Arc<dyn Job>)>,
     pub settings: Settings,
     pub db: Db,
+    pub wakeups: Wakeups,
     pub own: OwnAlerts,
     pub heartbeat: Addr<HeartbeatActor>,
     pub actor: Addr<ReconcilerActor>,
@@ -108,6 +109,6 @@ impl JobRunner {
             None => format!("The job {job} works again."),
         };
         let alert = self.own.for_statement(lease.id, OwnAlert::JOB_IN_TROUBLE.about(job.as_str(), message));
-        sql::finish_run(&self.db, job, lease, end, alert).await
+        sql::finish_run(&self.db, job, lease, end, alert).await.inspect(|()| self.wakeups.wrote_events())
     }
 }

@@ -1,32 +1,15 @@
 //! Reading, freezing and deleting apps.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
-use utoipa::ToSchema;
 
 use super::sql;
 use crate::{
     store::{Batcher, Db, Wakeup, Wakeups},
     value::{
-        AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Reason, Rest, Result, Slug, caller_name, prose,
+        App, AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Reason, Rest, Result, caller_name, prose,
     },
 };
-
-/// An app and the deployments that matter now.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct App {
-    pub app: AppId,
-    pub slug: Slug,
-    /// The latest successful deployment.
-    pub live: Option<Deployment>,
-    /// The holder: building, or waiting for room.
-    pub running: Option<Deployment>,
-    /// The successor.
-    pub queued: Option<Deployment>,
-    pub frozen: Option<Hold>,
-}
 
 pub(super) fn unknown_app(app: &AppId) -> Error {
     Error::not_found(format!("There is no app {app}. Check the id, or publish it first."))
@@ -124,24 +107,33 @@ impl Apps {
     }
 
     pub async fn freeze(&self, Freeze { app, by, reason, .. }: Freeze) -> Result<App> {
-        sql::freeze(&self.db, &app, Some(&caller_name(&by)?), reason.as_ref()).await?.ok_or_else(|| unknown_app(&app))
+        let state = sql::freeze(&self.db, &app, &caller_name(&by)?, reason.as_ref()).await?;
+        state.ok_or_else(|| unknown_app(&app)).inspect(|_| self.report("app frozen", &app, &by))
     }
 
-    pub async fn unfreeze(&self, Unfreeze(app): Unfreeze) -> Result<App> {
-        let state = sql::freeze(&self.db, &app, None, None).await?;
+    pub async fn unfreeze(&self, Unfreeze(app): Unfreeze, by: &str) -> Result<App> {
+        let state = sql::unfreeze(&self.db, &app, by).await?;
         self.wakeups.send([Wakeup::Dispatch]);
-        state.ok_or_else(|| unknown_app(&app))
+        state.ok_or_else(|| unknown_app(&app)).inspect(|_| self.report("app unfrozen", &app, by))
     }
 
-    pub async fn delete(&self, DeleteApp(app): DeleteApp) -> Result<()> {
-        let state = sql::delete_app(&self.db, &app).await?.ok_or_else(|| unknown_app(&app))?;
+    fn report(&self, act: &str, app: &AppId, by: &str) {
+        tracing::info!(by, %app, "{act}");
+        self.wakeups.wrote_events();
+    }
+
+    pub async fn delete(&self, DeleteApp(app): DeleteApp, by: &str) -> Result<()> {
+        let state = sql::delete_app(&self.db, &app, by).await?.ok_or_else(|| unknown_app(&app))?;
         match (state.running, state.frozen) {
             (Some(Deployment { id, .. }), _) => {
                 let advice = format!("Wait for deployment {id}, or cancel it, and then delete.");
                 Err(Error::new(Code::AppBusy, format!("{app} is being published. {advice}")))
             }
             (None, Some(hold)) => Err(frozen_app(&app, &hold)),
-            (None, None) => Ok(()),
+            (None, None) => {
+                self.report("app deleted", &app, by);
+                Ok(())
+            }
         }
     }
 }

@@ -16,7 +16,6 @@ use crate::{
     value::{Deployment, Error, Period, Rest, Result, caller_name},
 };
 
-const LONGEST_WAIT: Period = Period::secs(600);
 /// How long a forced cancel lets the build end in the ordinary way.
 const LAST_CHANCE: Period = Period::secs(1);
 
@@ -76,18 +75,14 @@ impl Deployments {
     }
 
     pub async fn get(&self, GetDeployment { id, wait }: GetDeployment) -> Result<Deployment> {
-        self.get_until(id, end_of(wait)?).await
+        self.get_until(id, wait.end_of_wait()?).await
     }
 
     pub async fn result(&self, GetResult { id, wait, .. }: GetResult) -> Result<Deployment> {
-        let until = end_of(wait)?;
+        let until = wait.end_of_wait()?;
         let mut deployment = self.get_until(id, until).await?;
         while let Some(later) = deployment.replaced_by
-            && self.get_until(later, Instant::now()).await?.is_request(
-                &deployment.slug,
-                &deployment.revision,
-                &deployment.params,
-            )
+            && deployment.is_repeated_by(&self.get_until(later, Instant::now()).await?)
         {
             deployment = self.get_until(later, until).await?;
         }
@@ -103,7 +98,7 @@ impl Deployments {
             let status = page.deployment.status;
             page.has_lines() || status.is_final() || read.status.is_some_and(|seen| seen != status)
         };
-        self.follow(read.id, Some(after), end_of(read.wait)?, is_news).await
+        self.follow(read.id, Some(after), read.wait.end_of_wait()?, is_news).await
     }
 
     pub async fn cancel(&self, Cancel { id, by, force, .. }: Cancel) -> Result<Deployment> {
@@ -115,12 +110,14 @@ impl Deployments {
         self.get(GetDeployment { id, wait: LAST_CHANCE }).await?;
         let deployment = self.store_cancel(id, &by, true).await?;
         self.wakeups.send([Wakeup::Renew]);
+        tracing::info!(by, deployment = %id, app = %deployment.app, "deployment cancelled by force");
         Ok(deployment)
     }
 
     async fn store_cancel(&self, id: Uuid, by: &str, force: bool) -> Result<Deployment> {
         let deployment = sql::cancel(&self.db, id, by, force).await?;
         self.wakeups.send([Wakeup::Dispatch, Wakeup::Changed(id)]);
+        self.wakeups.wrote_events();
         deployment.ok_or_else(|| unknown_deployment(id))
     }
 
@@ -145,10 +142,6 @@ impl Deployments {
             let _ = timeout_at(until.min(Instant::now() + POLL), self.released.run_until_cancelled(changed)).await;
         }
     }
-}
-
-fn end_of(wait: Period) -> Result<Instant> {
-    Ok(Instant::now() + wait.within("wait", Period::secs(0), LONGEST_WAIT)?.0)
 }
 
 fn unknown_deployment(id: Uuid) -> Error {

@@ -43,6 +43,8 @@ pub(crate) enum Wakeup {
     Changed(Uuid),
     /// The windows of an alert's key have ended.
     Resolved(Uuid),
+    /// There are new events.
+    Events,
     /// A replica has started.
     Hello,
 }
@@ -53,6 +55,7 @@ pub(crate) struct Subscribers {
     pub leases: Recipient<Wakeup>,
     pub jobs: Recipient<Wakeup>,
     pub alerts: Recipient<Wakeup>,
+    pub events: Recipient<Wakeup>,
 }
 
 /// The address of the WakeupActor.
@@ -67,6 +70,11 @@ impl Wakeups {
 
     pub fn tell_peers(&self, wakeups: impl IntoIterator<Item = Wakeup>) {
         self.announce(wakeups, false);
+    }
+
+    /// Says that a statement has written events. Peers hear of them once they have their positions.
+    pub fn wrote_events(&self) {
+        self.0.do_send(Wakeup::Events);
     }
 
     fn announce(&self, wakeups: impl IntoIterator<Item = Wakeup>, here: bool) {
@@ -122,9 +130,14 @@ impl WakeupActor {
     }
 
     fn send_unsent(&mut self) -> impl Future<Output = ()> + use<> {
+        // A replica drops a whole payload that has a name it does not know, and format version 1 does not know this one.
+        let apart = Vec::from_iter(self.unsent.take(&Wakeup::Events));
         let (db, wakeups) = (self.db.clone(), Vec::from_iter(self.unsent.drain()));
-        let payloads: Vec<String> =
-            wakeups.chunks(IN_ONE_PAYLOAD).map(|part| json!([self.replica, part]).to_string()).collect();
+        let payloads: Vec<String> = wakeups
+            .chunks(IN_ONE_PAYLOAD)
+            .chain(apart.chunks(1))
+            .map(|part| json!([self.replica, part]).to_string())
+            .collect();
         async move {
             if !payloads.is_empty() {
                 let _ = sql::send_wakeups(&db, &payloads).await;
@@ -182,6 +195,7 @@ impl Handler<Wakeup> for WakeupActor {
             Wakeup::Renew => self.subscribers.leases.do_send(wakeup),
             Wakeup::Jobs => self.subscribers.jobs.do_send(wakeup),
             Wakeup::Resolved(_) => self.subscribers.alerts.do_send(wakeup),
+            Wakeup::Events => self.subscribers.events.do_send(wakeup),
             Wakeup::Changed(id) => {
                 self.watchers.remove(&id).into_iter().flatten().for_each(|watcher| _ = watcher.send(()))
             }

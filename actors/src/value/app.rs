@@ -1,8 +1,26 @@
-//! The names in a publish.
+//! An app, and the names in a publish.
 
-use super::{Error, digest, identifier, line, quote, text_type};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Deployment, Error, Hold, digest, identifier, line, quote, text_type};
 
 const MAX_SLUG: usize = 63;
+
+/// An app and the deployments that matter now.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct App {
+    pub app: AppId,
+    pub slug: Slug,
+    /// The latest successful deployment.
+    pub live: Option<Deployment>,
+    /// The holder: building, or waiting for room.
+    pub running: Option<Deployment>,
+    /// The successor.
+    pub queued: Option<Deployment>,
+    pub frozen: Option<Hold>,
+}
 
 text_type!(
     /// The platform's own id of an app. Letter case matters.
@@ -21,11 +39,6 @@ text_type!(
 impl AppPattern {
     pub fn matches(&self, app: &AppId) -> bool {
         wildmatch::WildMatch::new(&self.0).matches(app.as_str())
-    }
-
-    /// The same test for SQL: the pattern for `LIKE`, and the start that every match has.
-    pub(crate) fn for_sql(&self) -> (String, &str) {
-        (self.0.replace('_', "\\_").replace('*', "%"), self.0.split('*').next().unwrap_or_default())
     }
 }
 

@@ -71,6 +71,9 @@ pub struct Deployment {
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    #[serde(default, skip_serializing)]
+    #[schema(ignore)]
+    pub(crate) names_slug: bool,
 }
 
 impl Deployment {
@@ -105,7 +108,20 @@ impl Deployment {
             created_at,
             started_at: None,
             finished_at: None,
+            names_slug: false,
         }
+    }
+
+    /// Such as `shop at v2`.
+    pub fn release(&self) -> String {
+        self.revision.as_ref().map_or_else(|| self.app.to_string(), |revision| format!("{} at {revision}", self.app))
+    }
+
+    /// Whether the result of `later`, which superseded it, is also its own. A successor that names no slug gets
+    /// one only at its turn, so they are compared as they were asked for.
+    pub(crate) fn is_repeated_by(&self, later: &Self) -> bool {
+        let slug = if self.names_slug { &self.slug } else { &later.slug };
+        self.names_slug == later.names_slug && later.is_request(slug, &self.revision, &self.params)
     }
 
     /// Whether it publishes just this, so that its result is also the result of a request for it.

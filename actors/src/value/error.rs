@@ -21,6 +21,7 @@ pub enum Code {
     AppBusy,
     NothingToRollBack,
     IdempotencyMismatch,
+    CursorExpired,
     NotConfigured,
     Unavailable,
     Overloaded,
@@ -72,6 +73,11 @@ pub fn causes(error: &dyn std::error::Error) -> String {
 }
 
 impl Code {
+    /// Whether the same request can succeed shortly.
+    pub fn is_temporary(self) -> bool {
+        matches!(self, Self::Unavailable | Self::Overloaded)
+    }
+
     /// Its HTTP status, and a title for it.
     pub fn status_and_title(self) -> (u16, &'static str) {
         match self {
@@ -87,6 +93,7 @@ impl Code {
             Self::AppBusy => (409, "The app is busy"),
             Self::NothingToRollBack => (409, "There is nothing to roll back to"),
             Self::NotConfigured => (409, "This is not configured"),
+            Self::CursorExpired => (410, "The feed no longer has this cursor"),
             Self::TooLarge => (413, "The request is too large"),
             Self::IdempotencyMismatch => (422, "The idempotency key was used for another request"),
             Self::Internal => (500, "Internal error"),

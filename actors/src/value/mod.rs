@@ -5,16 +5,20 @@ mod app;
 mod backoff;
 mod deployment;
 mod error;
+mod event;
+mod job;
 mod output;
 mod page;
 mod params;
 mod period;
 mod settings;
 mod text;
+mod workspace;
 
 pub(crate) use self::output::*;
 pub use self::{
-    alert::*, app::*, backoff::*, deployment::*, error::*, page::*, params::*, period::*, settings::*, text::*,
+    alert::*, app::*, backoff::*, deployment::*, error::*, event::*, job::*, page::*, params::*, period::*,
+    settings::*, text::*, workspace::*,
 };
 
 /// The last field of each struct that users write. They cannot name it, so they write `..Type::new(…)`,

@@ -54,8 +54,12 @@ impl Paging {
 
     /// One more than the limit: the extra row shows that there is a next page.
     pub(crate) fn rows(&self) -> Result<i64> {
-        match self.limit.unwrap_or(DEFAULT_LIMIT) {
-            limit @ 1..=MAX_LIMIT => Ok(i64::from(limit) + 1),
+        Ok(i64::from(Self::checked_limit(self.limit)?) + 1)
+    }
+
+    pub(crate) fn checked_limit(limit: Option<u32>) -> Result<u32> {
+        match limit.unwrap_or(DEFAULT_LIMIT) {
+            limit @ 1..=MAX_LIMIT => Ok(limit),
             limit => Err(Error::invalid(format!("limit is {limit}. Choose from 1 to {MAX_LIMIT}."))),
         }
     }

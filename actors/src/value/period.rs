@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
@@ -24,6 +24,17 @@ impl Period {
 
     pub const fn days(days: u64) -> Self {
         Self::secs(days * 86_400)
+    }
+
+    /// The time between two others, rounded for people to read.
+    pub fn between(start: Timestamp, end: Timestamp) -> Self {
+        let millis = end.duration_since(start).unsigned_abs().as_millis() as u64;
+        if millis < 1000 { Self::millis(millis) } else { Self::secs((millis + 500) / 1000) }
+    }
+
+    /// For a request's `wait`.
+    pub(crate) fn end_of_wait(self) -> Result<tokio::time::Instant> {
+        Ok(tokio::time::Instant::now() + self.within("wait", Self::secs(0), Self::secs(600))?.0)
     }
 
     /// Refuses a period outside `least..=most`, naming the setting or field.

@@ -22,7 +22,7 @@ pub struct Settings {
     pub replica: Uuid,
     /// Shown beside `replica`; usually the host name.
     pub replica_name: String,
-    /// How long finished deployments, their logs, alerts and job runs are kept.
+    /// How long finished deployments, their logs, events, alerts and job runs are kept.
     pub retention: Period,
     /// How long a stop waits for local builds and job runs before it ends them.
     pub drain: Period,
@@ -30,6 +30,8 @@ pub struct Settings {
     pub stop_grace: Period,
     /// Requests in flight, past which more are refused. Four times as many may wait or follow.
     pub max_requests: u32,
+    /// Where people reach the web page. Messages to sinks then link to it.
+    pub public_url: Option<url::Url>,
     /// Masked in all output that is stored.
     pub secrets: Vec<String>,
     pub publish: PublishSettings,
@@ -85,6 +87,7 @@ impl Settings {
             drain: Period::secs(300),
             stop_grace: Period::secs(15),
             max_requests: 4096,
+            public_url: None,
             secrets: Vec::new(),
             publish: PublishSettings {
                 terms: LeaseTerms { heartbeat: Period::secs(30), lease: Period::secs(300) },

@@ -142,3 +142,28 @@ pub struct Hold {
 pub(crate) fn caller_name(by: &str) -> Result<String> {
     line("caller's name", by, 256)
 }
+
+/// Patterns with `*` for any text, as SQL takes them.
+pub(crate) struct Like<'a> {
+    pub patterns: Vec<String>,
+    /// The start that every match of each pattern has.
+    pub stems: Vec<&'a str>,
+}
+
+impl<'a> FromIterator<&'a str> for Like<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(all: I) -> Self {
+        let one = |text: &'a str| (text.replace('_', "\\_").replace('*', "%"), text.split('*').next().unwrap_or(text));
+        let (patterns, stems) = all.into_iter().map(one).unzip();
+        Self { patterns, stems }
+    }
+}
+
+impl<'a> Like<'a> {
+    pub fn unless_empty(all: impl Iterator<Item = &'a str>) -> Option<Self> {
+        Some(Self::from_iter(all)).filter(|like| !like.patterns.is_empty())
+    }
+
+    pub fn columns(like: Option<Self>) -> (Option<Vec<String>>, Option<Vec<&'a str>>) {
+        like.map(|like| (like.patterns, like.stems)).unzip()
+    }
+}

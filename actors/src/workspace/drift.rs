@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Sandbox, WorkspaceState};
+use super::Sandbox;
+use crate::value::WorkspaceState;
 
 /// A workspace whose state is not its sandbox's.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -11,11 +11,11 @@ use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Change, Drift, WorkspaceState, sql};
+use super::{Change, Drift, sql};
 use crate::{
     job::{Job, JobRun},
-    store::{Db, Stored},
-    value::{Mask, Rest, Result},
+    store::{Db, Stored, Wakeups},
+    value::{Mask, Rest, Result, WorkspaceState},
 };
 
 const READ_AT_ONCE: usize = 20_000;
@@ -52,6 +52,7 @@ impl Sandbox {
 
 pub(crate) struct Reconciliation {
     pub db: Db,
+    pub wakeups: Wakeups,
     pub mask: Mask,
     pub provider: Arc<dyn SandboxProvider>,
 }
@@ -148,6 +149,7 @@ impl Reconciliation {
         let mut made = HashSet::<String>::new();
         for part in changes.chunks(WRITE_AT_ONCE) {
             made.extend(sql::correct_workspaces(&self.db, run.lease, began, part).await?);
+            self.wakeups.wrote_events();
         }
         changes.retain(|change| made.contains(&change.workspace));
         Ok(changes)

@@ -23,7 +23,7 @@ function orElse(loading, fallback) {
 }
 
 /** @param {Visit} visit */
-export function app({ caller, signal, argument: id }) {
+export function app({ caller, signal, argument: id, item }) {
   const [top, slots, form, past] = [h("div"), h("div", { class: "slots" }), h("div"), h("div")];
   const mayPublish = caller.role !== "read";
   /** @type {?ReturnType<typeof paged<Deployment>>} */
@@ -31,7 +31,7 @@ export function app({ caller, signal, argument: id }) {
   /** @type {?App} */
   let state = null;
   // Until the user starts or picks a deployment, the log moves on to each new build.
-  let picked = false;
+  let picked = Boolean(item);
   let edited = false;
   /** @type {string | undefined} */
   let modelId = "";
@@ -41,6 +41,7 @@ export function app({ caller, signal, argument: id }) {
 
   const refresh = () => Promise.all([refreshApp(), history?.refresh(true)]);
   const log = new Log(signal, refresh);
+  if (item) log.follow(item);
   const pick = (/** @type {string} */ deployment, keep = true) => {
     picked = keep;
     log.follow(deployment);
@@ -71,7 +72,7 @@ export function app({ caller, signal, argument: id }) {
     if (!held || !mayPublish || (force && caller.role !== "admin")) return null;
     const [label, text] = force
       ? ["Force", "This frees the app although the build may still be running."]
-      : ["Cancel", `This stops the publish that ${held.by} started. The live release stays.`];
+      : ["Cancel", `This stops the publish that ${held.by} started. What it has changed so far is not undone.`];
     const act = async () => {
       if ((await ask(`${label}?`, text, force ? "Free the app" : "Cancel the publish")) === null) return;
       await change("POST", v1`deployments/${held.id}/cancel`, { force });

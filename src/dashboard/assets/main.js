@@ -5,6 +5,7 @@ import { call, signOut, v1 } from "./api.js";
 import { app } from "./app.js";
 import { apps } from "./apps.js";
 import { fill, find, h } from "./dom.js";
+import { events } from "./events.js";
 import { jobs } from "./jobs.js";
 import { button, keepFresh } from "./parts.js";
 import { replicas } from "./replicas.js";
@@ -13,13 +14,13 @@ import { workspaces } from "./workspaces.js";
 /** @import { Caller, Visit } from "./api.js" */
 
 /** @type {Record<string, (visit: Visit) => Node[]>} */
-const VIEWS = { apps, alerts, jobs, workspaces, replicas };
+const VIEWS = { apps, events, alerts, jobs, workspaces, replicas };
 let leaving = new AbortController();
 
 /** @param {Caller} caller */
 function show(caller) {
-  const sections = caller.role === "alert" ? ["alerts"] : caller.apps ? ["apps"] : Object.keys(VIEWS);
-  const [, asked, argument = ""] = location.hash.split("/");
+  const sections = caller.role === "alert" ? ["alerts"] : caller.apps ? ["apps", "events"] : Object.keys(VIEWS);
+  const [, asked, argument = "", item = ""] = location.hash.split("/");
   const section = sections.includes(asked) ? asked : sections[0];
   const link = (/** @type {string} */ name) =>
     h("a", { href: `#/${name}`, "aria-current": name === section && "page" }, name[0].toUpperCase() + name.slice(1));
@@ -27,7 +28,7 @@ function show(caller) {
   leaving.abort();
   leaving = new AbortController();
   const view = section === "apps" && argument ? app : VIEWS[section];
-  fill(find("main"), ...view({ caller, signal: leaving.signal, argument }));
+  fill(find("main"), ...view({ caller, signal: leaving.signal, argument, item }));
 }
 
 keepFresh(

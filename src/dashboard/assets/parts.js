@@ -73,7 +73,7 @@ export function paged(signal, path, draw) {
     () => call("GET", `${path()}&cursor=${encodeURIComponent(cursors.at(-1) ?? "")}`),
     (/** @type {Page<T>} */ { items, next }) => {
       const back = cursors.length > 1 && turn("Previous", () => cursors.pop());
-      const forth = next && turn("Next", () => cursors.push(next));
+      const forth = next && items.length > 0 && turn("Next", () => cursors.push(next));
       fill(element, draw(items), (back || forth) && h("div", { class: "row end" }, back, forth));
     },
   );

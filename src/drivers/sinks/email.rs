@@ -2,14 +2,16 @@
 
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
+use jiff::Timestamp;
 use lettre::{
     AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
     address::Envelope,
     message::{Mailbox, header::ContentType},
     transport::smtp,
 };
-use soloist_actors::{Notification, Reached, Sink, SinkError, causes, shorten};
+use soloist_actors::{EventNotification, Notification, Reached, Sink, SinkError, causes, shorten};
 use url::Url;
+use uuid::Uuid;
 
 use crate::config::{Address, Secret};
 
@@ -51,6 +53,34 @@ impl Email {
         })
     }
 
+    async fn mail(
+        &self,
+        id: Uuid,
+        title: &str,
+        time: Timestamp,
+        text: &str,
+        reached: &Reached,
+    ) -> Result<String, SinkError> {
+        let message = self.to.iter().cloned().fold(Message::builder(), |message, to| message.to(to));
+        let message = message
+            .from(self.from.clone())
+            .subject(shorten(title, 200))
+            .message_id(Some(format!("<{id}@{}>", self.from.email.domain())))
+            .header(ContentType::TEXT_PLAIN)
+            .body(format!("{title}\n{time}\n\n{}\n", shorten(text, 64 * 1024)))
+            .map_err(|error| SinkError::Permanent(error.to_string()))?;
+        let text = message.formatted();
+        let to: Vec<_> =
+            message.envelope().to().iter().filter(|address| !reached.contains(address.as_ref())).cloned().collect();
+        if to.is_empty() {
+            return Ok("every address has it".into());
+        }
+        match self.send(&to, &text, reached).await {
+            Err(error) if error.status().is_some() && to.len() > 1 => self.send_to_each(&to, &text, reached).await,
+            result => result.map_err(|error| failure(causes(&error), error.is_permanent())),
+        }
+    }
+
     async fn send(&self, to: &[lettre::Address], text: &[u8], reached: &Reached) -> Result<String, smtp::Error> {
         let envelope = Envelope::new(Some(self.from.email.clone()), to.to_vec()).expect("there is a recipient");
         let reply = self.transport.send_raw(&envelope, text).await?;
@@ -83,25 +113,13 @@ fn failure(cause: String, is_final: bool) -> SinkError {
 #[async_trait]
 impl Sink for Email {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
-        let title = notification.title();
-        let message = self.to.iter().cloned().fold(Message::builder(), |message, to| message.to(to));
-        let message = message
-            .from(self.from.clone())
-            .subject(shorten(&title, 200))
-            .message_id(Some(format!("<{}@{}>", notification.id, self.from.email.domain())))
-            .header(ContentType::TEXT_PLAIN)
-            .body(format!("{title}\n{}\n\n{}\n", notification.raised_at, shorten(&notification.message, 64 * 1024)))
-            .map_err(|error| SinkError::Permanent(error.to_string()))?;
-        let (text, reached) = (message.formatted(), &notification.reached);
-        let to: Vec<_> =
-            message.envelope().to().iter().filter(|address| !reached.contains(address.as_ref())).cloned().collect();
-        if to.is_empty() {
-            return Ok("every address has it".into());
-        }
-        match self.send(&to, &text, reached).await {
-            Err(error) if error.status().is_some() && to.len() > 1 => self.send_to_each(&to, &text, reached).await,
-            result => result.map_err(|error| failure(causes(&error), error.is_permanent())),
-        }
+        let Notification { id, raised_at, message, reached, .. } = notification;
+        self.mail(*id, &notification.title(), *raised_at, message, reached).await
+    }
+
+    async fn deliver_event(&self, notification: &EventNotification) -> Result<String, SinkError> {
+        let EventNotification { id, event, message, reached, .. } = notification;
+        self.mail(*id, &notification.title(), event.timestamp, message, reached).await
     }
 
     fn concurrency(&self) -> usize {

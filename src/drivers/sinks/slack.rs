@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::json;
-use soloist_actors::{Notification, Sink, SinkError};
+use soloist_actors::{EventNotification, Notification, Sink, SinkError};
 
 use super::{Endpoint, fit};
 use crate::config::Address;
@@ -18,17 +18,25 @@ impl Slack {
     pub fn new(address: Address) -> Result<Self> {
         Endpoint::new(address).map(Self)
     }
+
+    async fn post(&self, title: &str, message: &str) -> Result<String, SinkError> {
+        let title = fit::text(title, MAX_TITLE, escaped_length);
+        let text = format!("{title}\n{}", fit::text(message, MAX_MESSAGE, escaped_length));
+        // These three are all that Slack wants escaped, and that defuses mentions and links too.
+        let text = text.trim_end().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let body = json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false });
+        self.0.post(|request| request.json(&body)).await
+    }
 }
 
 #[async_trait]
 impl Sink for Slack {
     async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
-        let title = fit::text(&notification.title(), MAX_TITLE, escaped_length);
-        let text = format!("{title}\n{}", fit::text(&notification.message, MAX_MESSAGE, escaped_length));
-        // These three are all that Slack wants escaped, and that defuses mentions and links too.
-        let text = text.trim_end().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let body = json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false });
-        self.0.post(|request| request.json(&body)).await
+        self.post(&notification.title(), &notification.message).await
+    }
+
+    async fn deliver_event(&self, notification: &EventNotification) -> Result<String, SinkError> {
+        self.post(&notification.title(), &notification.message).await
     }
 
     /// Slack takes about one message a second, and says so with 429.

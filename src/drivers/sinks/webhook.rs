@@ -4,9 +4,11 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
 use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
+use serde::Serialize;
 use sha2::Sha256;
-use soloist_actors::{Notification, Sink, SinkError};
+use soloist_actors::{EventNotification, Notification, Sink, SinkError};
 
 use super::{Endpoint, fit};
 use crate::config::{Address, Secret};
@@ -30,16 +32,10 @@ impl Webhook {
         };
         Ok(Self { endpoint: Endpoint::new(address)?, signer: secret.map(signer).transpose()? })
     }
-}
 
-#[async_trait]
-impl Sink for Webhook {
-    async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
-        let mut shown = notification.clone();
-        shown.message = fit::text(&shown.message, MAX_MESSAGE, fit::in_json);
-        shown.labels = shown.labels.map(|labels| fit::labels(&labels, MAX_LABELS));
-        let body = serde_json::to_vec(&shown).map_err(|error| SinkError::Permanent(error.to_string()))?;
-        let (id, now) = (notification.id.to_string(), notification.sent_at.as_second());
+    async fn post(&self, id: String, sent_at: Timestamp, body: &(impl Serialize + Sync)) -> Result<String, SinkError> {
+        let body = serde_json::to_vec(body).map_err(|error| SinkError::Permanent(error.to_string()))?;
+        let now = sent_at.as_second();
         let signature = self.signer.clone().map(|mac| {
             let signed = mac.chain_update(format!("{id}.{now}.")).chain_update(&body).finalize();
             format!("v1,{}", BASE64_STANDARD.encode(signed.into_bytes()))
@@ -56,6 +52,21 @@ impl Sink for Webhook {
                     .body(body)
             })
             .await
+    }
+}
+
+#[async_trait]
+impl Sink for Webhook {
+    async fn deliver(&self, notification: &Notification) -> Result<String, SinkError> {
+        let mut shown = notification.clone();
+        shown.message = fit::text(&shown.message, MAX_MESSAGE, fit::in_json);
+        shown.labels = shown.labels.map(|labels| fit::labels(&labels, MAX_LABELS));
+        self.post(notification.id.to_string(), notification.sent_at, &shown).await
+    }
+
+    /// Its id is the event's own, so a receiver can also use it as a cursor.
+    async fn deliver_event(&self, notification: &EventNotification) -> Result<String, SinkError> {
+        self.post(notification.event.id.to_string(), notification.sent_at, &notification.event).await
     }
 
     fn concurrency(&self) -> usize {

@@ -4,11 +4,12 @@
 
 mod alerts;
 mod checker;
+mod feed;
 mod load;
 
 use std::{cell::Cell, collections::BTreeMap, ops::Range, time::Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use nix::sys::signal::Signal;
 
 use self::{checker::Evidence, load::Load};
@@ -98,7 +99,14 @@ impl Site {
     }
 }
 
-async fn run(remote: Option<Orchestrator>, faults: u64, unguarded_alerts: u8) {
+/// A defect that is put in, to show that the checker finds it.
+#[derive(Clone, Copy, PartialEq)]
+enum Defect {
+    UnguardedAlerts,
+    SerialCursor,
+}
+
+async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) {
     let seed = setting("SEED", 1);
     let (postgres, redis, sink) = (Postgres::start(), Redis::start().await, Far::start());
     let world = World::on(postgres.url());
@@ -126,8 +134,14 @@ async fn run(remote: Option<Orchestrator>, faults: u64, unguarded_alerts: u8) {
         site.links.push(links);
     }
 
-    let (load, done) =
-        (Load::new(site.replicas.iter().map(Replica::url).collect(), unguarded_alerts), Cell::new(false));
+    if defect == Some(Defect::SerialCursor) {
+        feed::use_serial_cursor(&world).await;
+    }
+    let (urls, done) = (Vec::from_iter(site.replicas.iter().map(Replica::url)), Cell::new(false));
+    let load = Load::new(urls.clone(), if defect == Some(Defect::UnguardedAlerts) { 10 } else { 0 });
+    // The released version has no feed.
+    let mut reader = std::env::var_os("UPGRADE_FROM").is_none().then(feed::Reader::default);
+    let read = OptionFuture::from(reader.as_mut().map(|reader| reader.follow(&urls, seed, &done)));
     let mut struck = Vec::new();
     let strike = async {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -137,7 +151,7 @@ async fn run(remote: Option<Orchestrator>, faults: u64, unguarded_alerts: u8) {
         }
         done.set(true);
     };
-    tokio::join!(strike, join_all((0..8).map(|client| load.run(seed * 100 + client, faults * 400, &done))));
+    tokio::join!(strike, read, join_all((0..8).map(|client| load.run(seed * 100 + client, faults * 400, &done))));
 
     // Everything must recover unaided.
     join_all(site.replicas.iter().map(Replica::ready)).await;
@@ -164,23 +178,31 @@ async fn run(remote: Option<Orchestrator>, faults: u64, unguarded_alerts: u8) {
     }
     .check()
     .await;
+    OptionFuture::from(reader.as_mut().map(|reader| reader.check(&site.replicas[0]))).await;
+    let events = reader.map_or(0, |reader| reader.events.len());
     let mut kinds = BTreeMap::<Kind, usize>::new();
     struck.iter().for_each(|fault| *kinds.entry(fault.kind).or_default() += 1);
-    println!("seed {seed}, {faults} faults {kinds:?}: no violation in {summary}");
+    println!("seed {seed}, {faults} faults {kinds:?}: no violation in {summary}, {events} events");
 }
 
 #[actix::test]
 async fn command_builds_alerts_and_jobs_survive_faults() {
-    run(None, setting("FAULTS", 25), 0).await;
+    run(None, setting("FAULTS", 25), None).await;
 }
 
 #[actix::test]
 async fn remote_builds_alerts_and_jobs_survive_faults() {
-    run(Some(Orchestrator::start()), setting("FAULTS", 25), 0).await;
+    run(Some(Orchestrator::start()), setting("FAULTS", 25), None).await;
 }
 
 #[actix::test]
 #[should_panic(expected = "a repeat with no cause")]
 async fn the_checker_notices_if_one_raise_in_ten_is_not_deduplicated() {
-    run(None, 20, 10).await;
+    run(None, 20, Some(Defect::UnguardedAlerts)).await;
+}
+
+#[actix::test]
+#[should_panic(expected = "the feed differs")]
+async fn the_checker_notices_a_plain_serial_cursor() {
+    run(Some(Orchestrator::start()), 10, Some(Defect::SerialCursor)).await;
 }

@@ -92,3 +92,8 @@ pub fn is_running(process: &str) -> bool {
 pub fn repository(path: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
+
+/// One field of each item.
+pub fn each<'a>(all: &'a [Value], field: &str) -> Vec<&'a str> {
+    all.iter().map(|item| text(&item[field])).collect()
+}

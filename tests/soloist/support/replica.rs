@@ -231,6 +231,19 @@ impl Replica {
         self.list(&format!("/v1/alerts?name={name}&limit=1000")).await
     }
 
+    /// All that fit the query, over as many pages as that takes.
+    pub async fn events(&self, query: &str) -> Vec<Value> {
+        let (mut all, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("/v1/events?{query}&cursor={cursor}")).await.is(200);
+            if items(&page).is_empty() {
+                return all;
+            }
+            all.extend(items(&page).clone());
+            cursor = text(&page["next"]).into();
+        }
+    }
+
     /// Oldest first.
     pub async fn runs(&self, job: &str) -> Vec<Value> {
         self.list(&format!("/v1/jobs/{job}/runs?limit=1000")).await.into_iter().rev().collect()

@@ -133,6 +133,11 @@ impl World {
         messages.into_iter().filter_map(first).collect()
     }
 
+    /// The full name of one of the replicas' SQL functions.
+    pub async fn function(&self, name: &str) -> String {
+        format!("{name}{}", self.sql("SELECT functions FROM replicas").await[0])
+    }
+
     pub async fn count(&self, from: &str) -> usize {
         self.sql(&format!("SELECT count(*) FROM {from}")).await[0].parse().unwrap()
     }

@@ -11,7 +11,10 @@ use uuid::Uuid;
 
 use crate::{
     alert::{Finding, NewAlert, Unrecorded, Window},
-    delivery::{Destination, SinkConfig, Sinks, TAKEN_FOR},
+    delivery::{
+        Destination, Reached, SinkConfig, Sinks, TAKEN_FOR,
+        sql::{Content, Taken},
+    },
     store::{Batch, Db, IfLocked, Stored, call, column},
 };
 
@@ -31,7 +34,7 @@ impl Batch for Records {
     async fn run(&self, alerts: &[Arc<NewAlert>], if_locked: IfLocked) -> Stored<Vec<Finding>> {
         let (token, sinks) = (Uuid::new_v4(), column(&self.destinations, |destination| &destination.config));
         let wanted =
-            |sink: &SinkConfig, alerts: &[&NewAlert]| alerts.iter().filter(|alert| sink.takes(alert.severity)).count();
+            |sink: &SinkConfig, alerts: &[&NewAlert]| alerts.iter().filter(|alert| alert.goes_to(sink)).count();
         let alerts = &column(alerts, |alert| &**alert)[..];
         let reservations = column(&self.destinations, |destination| {
             destination.reserve_for_new(wanted(&destination.config, alerts), token)
@@ -48,7 +51,8 @@ impl Batch for Records {
             messages: column(alerts, |alert| alert.message.as_str()),
             labels: column(alerts, |alert| alert.labels_json()),
             sinks: column(&sinks, |sink| sink.name.as_str()),
-            floors: column(&sinks, |sink| sink.floor as i16),
+            floors: column(&sinks, |sink| sink.filter.min_severity as i16),
+            wanted: column(&sinks, |sink| NewAlert::wanted_by(sink, alerts.iter().copied())),
             ready: ready.map(|(sink, _)| sink.name.as_str()).collect::<Vec<_>>(),
             token,
             taken_for: TAKEN_FOR.as_secs_f64(),
@@ -65,7 +69,9 @@ impl Batch for Records {
                     reservation,
                     ours().filter_map(|at| {
                         let notification = accepted.iter().find(|alert| alert.id == taken[at])?.notification(raised_at);
-                        Some(crate::delivery::sql::Taken { turn: turns[at], attempts: 1, age: 0.0, notification })
+                        let (key, reached, content) =
+                            (notification.key, Reached::default(), Content::Alert(notification));
+                        Some(Taken { key, turn: turns[at], attempts: 1, age: 0.0, reached, content })
                     }),
                 );
             }

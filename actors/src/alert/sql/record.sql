@@ -13,11 +13,11 @@ END $$;
 
 -- Opens each alert's window and queues its deliveries, unless the window is held. For the sinks in
 -- p_ready the caller has room, and takes those deliveries that nothing stands before. They come
--- back as `taken`, with their sinks and turns.
+-- back as `taken`, with their sinks and turns. A sink that takes only some of the alerts has a y or an n for each in p_wanted.
 CREATE FUNCTION record_alerts_vX(
     p_ids uuid[], p_keys uuid[], p_severities smallint[], p_seconds float8[], p_starts timestamptz[],
     p_names text[], p_subjects text[], p_messages text[], p_labels text[], p_sinks text[], p_floors smallint[],
-    p_ready text[], p_token uuid, p_taken_for float8,
+    p_wanted text[], p_ready text[], p_token uuid, p_taken_for float8,
     OUT accepted uuid[], OUT at timestamptz, OUT taken uuid[], OUT sinks text[], OUT turns bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -68,10 +68,10 @@ BEGIN
         -- inlined, so that `ready` is computed once for each sink and `goes` once for each delivery.
         FROM (SELECT a.*, s.sink, s.ready
                   AND (SELECT turn FROM outbox WHERE key = a.key AND sink = s.sink || '' ORDER BY turn LIMIT 1) IS NULL AS goes
-              FROM (SELECT sink, floor, sink = ANY (p_ready) AND NOT is_paused_vX(sink) AS ready
-                    FROM (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s OFFSET 0) s,
+              FROM (SELECT sink, floor, wanted, sink = ANY (p_ready) AND NOT is_paused_vX(sink) AS ready
+                    FROM (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor, unnest(p_wanted) AS wanted) s OFFSET 0) s,
                   (SELECT unnest(accepted) AS id, unnest(v_keys) AS key, unnest(v_severities) AS severity) a
-              WHERE a.severity <= s.floor OFFSET 0) d
+              WHERE a.severity <= s.floor AND (s.wanted IS NULL OR substr(s.wanted, array_position(p_ids, a.id), 1) = 'y') OFFSET 0) d
         RETURNING alert, sink, turn, token
     )
     SELECT coalesce(array_agg(alert), '{}'), coalesce(array_agg(sink), '{}'), coalesce(array_agg(turn), '{}')
@@ -85,7 +85,7 @@ BEGIN
         FROM jsonb_to_record(p) n (id uuid, key uuid, severity smallint, seconds float8, start timestamptz, name text,
                                    subject text, message text, labels text, sinks text[], floors smallint[]),
             record_alerts_vX(ARRAY[n.id], ARRAY[n.key], ARRAY[n.severity], ARRAY[n.seconds], ARRAY[n.start], ARRAY[n.name],
-                             ARRAY[n.subject], ARRAY[n.message], ARRAY[n.labels], n.sinks, n.floors, '{}', NULL, NULL));
+                             ARRAY[n.subject], ARRAY[n.message], ARRAY[n.labels], n.sinks, n.floors, NULL, '{}', NULL, NULL));
 END $$;
 
 -- Records those of the alerts that are about something that did happen.

@@ -25,7 +25,7 @@ impl Batch for Resolves {
 
     async fn run(&self, resolves: &[NewAlert], if_locked: IfLocked) -> Stored<Vec<ResolveOutcome>> {
         let (sinks, floors): (Vec<&str>, Vec<i16>) =
-            self.sinks.iter().map(|sink| (sink.name.as_str(), sink.floor as i16)).unzip();
+            self.sinks.iter().map(|sink| (sink.name.as_str(), sink.filter.min_severity as i16)).unzip();
         let row = call!(self.db.if_locked(if_locked), resolve_alerts(
             ids: column(resolves, |resolve| resolve.id),
             keys: column(resolves, |resolve| resolve.key),
@@ -36,6 +36,7 @@ impl Batch for Resolves {
             labels: column(resolves, |resolve| resolve.labels_json()),
             sinks,
             floors,
+            wanted: Vec::from_iter(self.sinks.iter().map(|sink| NewAlert::wanted_by(sink, resolves.iter()))),
         ))
         .row()?;
         let (resolved, outdated): (Vec<Uuid>, Vec<Uuid>) = (row.try_get("resolved")?, row.try_get("outdated")?);

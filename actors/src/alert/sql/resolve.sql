@@ -2,7 +2,7 @@
 -- p_ends is when the senders say that the trouble ended. A resolve in neither result had nothing to close.
 CREATE FUNCTION resolve_alerts_vX(
     p_ids uuid[], p_keys uuid[], p_ends timestamptz[], p_names text[], p_subjects text[], p_messages text[],
-    p_labels text[], p_sinks text[], p_floors smallint[], OUT resolved uuid[], OUT outdated uuid[]
+    p_labels text[], p_sinks text[], p_floors smallint[], p_wanted text[], OUT resolved uuid[], OUT outdated uuid[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     -- Prometheus repeats each resolve for a quarter of an hour. A repeat takes no lock and writes nothing.
@@ -45,7 +45,8 @@ BEGIN
     ), queued AS (
         INSERT INTO outbox (key, alert, severity, resolves, sink)
         SELECT a.key, a.id, a.severity, true, s.sink
-        FROM announced a, (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor) s WHERE a.severity <= s.floor
+        FROM announced a, (SELECT unnest(p_sinks) AS sink, unnest(p_floors) AS floor, unnest(p_wanted) AS wanted) s
+        WHERE a.severity <= s.floor AND (s.wanted IS NULL OR substr(s.wanted, array_position(p_ids, a.id), 1) = 'y')
     )
     SELECT ARRAY(SELECT id FROM announced), ARRAY(SELECT id FROM asked WHERE is_outdated) INTO resolved, outdated;
 END $$;
@@ -56,5 +57,5 @@ BEGIN
     PERFORM FROM jsonb_to_record(p) n (id uuid, key uuid, name text, subject text, message text, labels text,
                                        sinks text[], floors smallint[]),
         resolve_alerts_vX(ARRAY[n.id], ARRAY[n.key], '{NULL}', ARRAY[n.name], ARRAY[n.subject], ARRAY[n.message],
-                          ARRAY[n.labels], n.sinks, n.floors);
+                          ARRAY[n.labels], n.sinks, n.floors, NULL);
 END $$;

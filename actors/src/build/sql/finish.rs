@@ -78,6 +78,7 @@ impl Finishes {
         }
         let promoted = row.try_get::<_, bool>("promoted")?.then_some(Wakeup::Dispatch);
         self.wakeups.send(ended.into_iter().map(Wakeup::Changed).chain(promoted));
+        self.wakeups.wrote_events();
         if has_alerts {
             self.own.sinks.wake();
         }

@@ -34,7 +34,8 @@ END $$;
 
 -- The only statement that changes a deployment's status. It goes from next to queued to building, and from any of them
 -- to a final state, which never changes. p_replica is given to start builds. Gives the deployments that it changed.
-CREATE FUNCTION set_status_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_replica uuid)
+-- It writes their events too. p_by is for a change that is not the doing of the caller whom the deployment names.
+CREATE FUNCTION set_status_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_replica uuid, p_by text DEFAULT NULL)
 RETURNS TABLE (id uuid, app text, slug text, status text) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
@@ -42,24 +43,35 @@ DECLARE
     v_fence bigint := CASE WHEN v_starts THEN advance_fences_vX() END;
 BEGIN
     RETURN QUERY
-    UPDATE deployments d SET (status, url, error, slug, replica, fence, started_at, finished_at) = (
-        SELECT p_statuses[n], p_urls[n], p_errors[n],
-            -- A successor that named no slug gets the one that its predecessor left.
-            CASE WHEN p_statuses[n] = 'queued' AND NOT d.names_slug THEN (SELECT slug FROM apps WHERE id = d.app) ELSE d.slug END,
-            coalesce(p_replica, d.replica),
-            CASE WHEN v_starts THEN greatest(v_fence, nextval('fences')) ELSE d.fence END,
-            CASE WHEN v_starts THEN clock_timestamp() ELSE d.started_at END,
-            CASE WHEN p_statuses[n] NOT IN ('queued', 'building') THEN clock_timestamp() END
-        -- `OFFSET 0` keeps the subquery from being inlined, so that the array is searched once for each row.
-        FROM (SELECT array_position(p_ids, d.id) AS n OFFSET 0) place)
-    WHERE d.id = ANY (p_ids) AND d.finished_at IS NULL AND (NOT v_starts OR d.started_at IS NULL)
-    RETURNING d.id, d.app, d.slug, d.status;
+    WITH changed AS (
+        UPDATE deployments d SET (status, url, error, slug, replica, fence, started_at, finished_at) = (
+            SELECT p_statuses[n], p_urls[n], p_errors[n],
+                -- A successor that named no slug gets the one that its predecessor left.
+                CASE WHEN p_statuses[n] = 'queued' AND NOT d.names_slug THEN (SELECT slug FROM apps WHERE id = d.app) ELSE d.slug END,
+                coalesce(p_replica, d.replica),
+                CASE WHEN v_starts THEN greatest(v_fence, nextval('fences')) ELSE d.fence END,
+                CASE WHEN v_starts THEN clock_timestamp() ELSE d.started_at END,
+                CASE WHEN p_statuses[n] NOT IN ('queued', 'building') THEN clock_timestamp() END
+            -- `OFFSET 0` keeps the subquery from being inlined, so that the array is searched once for each row.
+            FROM (SELECT array_position(p_ids, d.id) AS n OFFSET 0) place)
+        WHERE d.id = ANY (p_ids) AND d.finished_at IS NULL AND (NOT v_starts OR d.started_at IS NULL)
+        RETURNING d
+    ), written AS (
+        INSERT INTO new_events (types, bys, deployments)
+        SELECT array_agg('deployment.' || CASE WHEN v_starts THEN 'started' ELSE (d).status END),
+            array_agg(coalesce(p_by, CASE (d).status WHEN 'cancelled' THEN (d).cancelled_by
+                WHEN 'superseded' THEN (SELECT by FROM deployments WHERE id = (changed.d).replaced_by) END, (d).by)),
+            array_agg(d)
+        -- Callers see next and queued as one state.
+        FROM changed WHERE (d).status NOT IN ('next', 'queued') HAVING count(*) > 0
+    )
+    SELECT (d).id, (d).app, (d).slug, (d).status FROM changed;
 END $$;
 
 -- Gives deployments their final state, passes each app to its successor and frees unused slugs.
 -- The caller holds the apps' row locks and has removed the leases. Tells whether a successor moved up.
-CREATE FUNCTION close_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[]) RETURNS boolean
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION close_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_by text DEFAULT NULL)
+RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     v_successors uuid[];
     v_slugs text[];
@@ -67,7 +79,7 @@ BEGIN
     -- `freed` finds each row by the `ctid` that `placed` has read, which spares a second descent of the index.
     -- The caller's lock keeps that address valid.
     WITH ended AS (
-        SELECT id, app, slug, status = 'succeeded' AS succeeded FROM set_status_vX(p_ids, p_statuses, p_urls, p_errors, NULL)
+        SELECT id, app, slug, status = 'succeeded' AS succeeded FROM set_status_vX(p_ids, p_statuses, p_urls, p_errors, NULL, p_by)
     ), placed AS MATERIALIZED (
         SELECT e.*, a.place, a.holder, a.slug AS old_slug
         FROM ended e, LATERAL (SELECT ctid AS place, holder, slug FROM apps WHERE id = e.app LIMIT 1) a

@@ -2,9 +2,10 @@
 
 use crate::store::functions;
 
+mod events;
 mod settle;
 mod take;
 
-pub(crate) use self::{settle::*, take::*};
+pub(crate) use self::{events::*, settle::*, take::*};
 
-pub(crate) const FUNCTIONS: &[&str] = functions!["take", "settle"];
+pub(crate) const FUNCTIONS: &[&str] = functions!["events", "take", "settle"];

@@ -24,6 +24,7 @@ CREATE FUNCTION settle_deliveries_vX(
 ) RETURNS SETOF json LANGUAGE plpgsql AS $$
 DECLARE
     v_failed uuid[];
+    v_keys uuid[];
 BEGIN
     IF p_pause > 0 THEN
         INSERT INTO sink_pauses VALUES (p_sink, now() + make_interval(secs => p_pause))
@@ -37,19 +38,19 @@ BEGIN
             SELECT ctid AS place FROM outbox
             WHERE key = r.key AND sink = p_sink AND turn = r.turn AND token = r.token ORDER BY turn LIMIT 1) o
     ), retried AS (
-        UPDATE outbox o SET due_at = now() + make_interval(secs => r.retry), taken_until = '-infinity', token = NULL,
+        UPDATE outbox o SET due_at = now() + make_interval(secs => r.retry), taken_until = now(), token = NULL,
             error = r.error, reached = r.reached
         FROM ours r WHERE r.retry IS NOT NULL AND o.ctid = r.place
     ), ended AS (
         DELETE FROM outbox o USING ours r WHERE r.retry IS NULL AND o.ctid = r.place
-        RETURNING o.alert, o.attempts, r.error, r.reached
+        RETURNING o.key, o.alert, o.event, o.attempts, r.error, r.reached
     ), kept AS (
         INSERT INTO deliveries (alert, sink, attempts, error, partial)
-        SELECT alert, p_sink, attempts, error, reached IS NOT NULL FROM ended
+        SELECT alert, p_sink, attempts, error, reached IS NOT NULL FROM ended WHERE event IS NULL
     )
-    SELECT ARRAY(SELECT alert FROM ended WHERE error IS NOT NULL) INTO v_failed;
+    SELECT array_agg(alert), array_agg(key) INTO v_failed, v_keys FROM ended WHERE error IS NOT NULL;
     IF v_failed <> '{}' THEN
         RETURN QUERY SELECT to_json(key) FROM release_windows_vX(v_failed) key;
-        PERFORM record_own_alerts_vX(p_alerts, v_failed);
+        PERFORM record_own_alerts_vX(p_alerts, v_keys);
     END IF;
 END $$;

@@ -2,35 +2,58 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use tokio_postgres::{Row, types::Json};
 use uuid::Uuid;
 
 use crate::{
-    delivery::{Notification, TAKEN_FOR},
+    delivery::{Notification, Reached, SinkConfig, TAKEN_FOR},
     lease::Reservation,
-    store::{Db, Stored, call},
-    value::Name,
+    store::{Db, StoreError, Stored, call},
+    value::{Event, Name, StoredEvent},
 };
 
-#[derive(Deserialize)]
 pub(crate) struct Taken {
+    pub key: Uuid,
     /// Its place in the order of its key.
     pub turn: i64,
     pub attempts: u32,
-    /// Seconds since its alert was raised.
+    /// Seconds since its alert was raised, or its event happened.
     pub age: f64,
-    #[serde(flatten)]
-    pub notification: Notification,
+    pub reached: Reached,
+    pub content: Content,
+}
+
+pub(crate) enum Content {
+    Alert(Notification),
+    Event(Event),
 }
 
 pub(crate) async fn take_deliveries(
     db: &Db,
-    sink: &Name,
+    sink: &SinkConfig,
     reservation: &Reservation,
     paces: &[f64],
 ) -> Stored<Vec<Taken>> {
-    let (token, most) = (reservation.token, reservation.places() as i64);
-    call!(db, take_deliveries(sink: sink.as_str(), token, seconds: TAKEN_FOR.as_secs_f64(), most, paces)).list()
+    let rows = call!(db, take_deliveries(
+        sink: sink.name.as_str(), takes_events: !sink.filter.events.is_empty(), paces,
+        token: reservation.token, most: reservation.places() as i64, seconds: TAKEN_FOR.as_secs_f64(),
+    ));
+    rows.0.iter().map(taken).collect()
+}
+
+fn taken(row: &Row) -> Stored<Taken> {
+    let content = match row.try_get::<_, Option<Json<StoredEvent>>>("event")? {
+        Some(Json(event)) => Content::Event(Event::try_from(event).map_err(|e| StoreError::Unknown(e.to_string()))?),
+        None => Content::Alert(row.try_get::<_, Json<_>>("alert")?.0),
+    };
+    Ok(Taken {
+        key: row.try_get("key")?,
+        turn: row.try_get("turn")?,
+        attempts: row.try_get::<_, i32>("attempts")? as u32,
+        age: row.try_get("age")?,
+        reached: row.try_get::<_, Option<Json<Reached>>>("reached")?.map(|json| json.0).unwrap_or_default(),
+        content,
+    })
 }
 
 /// Tells whether there may be many more to defer.

@@ -9,10 +9,14 @@ BEGIN
     RETURN EXISTS (SELECT FROM sink_pauses WHERE sink = p_sink AND until > now());
 END $$;
 
--- Takes a sink's due deliveries for p_seconds, gravest first. Those of one name and subject go in
+-- Takes a sink's due deliveries for p_seconds, gravest first and events last. Those of one key go in
 -- turn, except that a P0 waits only for an earlier resolve. A sink with p_paces gives one, and is then paused.
-CREATE FUNCTION take_deliveries_vX(p_sink text, p_token uuid, p_seconds float8, p_most bigint, p_paces float8[])
-RETURNS SETOF json LANGUAGE plpgsql AS $$
+CREATE FUNCTION take_deliveries_vX(
+    p_sink text, p_takes_events boolean, p_token uuid, p_seconds float8, p_most bigint, p_paces float8[]
+) RETURNS TABLE (key uuid, turn bigint, attempts int, reached jsonb, age float8, alert json, event json) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+DECLARE
+    v_tried timestamptz := now();
 BEGIN
     IF p_paces <> '{}' THEN
         -- One replica at a time, or two would each find the sink not paused.
@@ -24,27 +28,39 @@ BEGIN
     IF is_paused_vX(p_sink) THEN
         RETURN;
     END IF;
+    -- While a delivery waits, taken_until is when it was last tried, and for a new event when that happened. An event
+    -- waits until each alert that awaits a retry has had one since. So a sink that comes back gets its alerts first,
+    -- and an alert that it never takes only slows its events.
+    IF p_takes_events THEN
+        SELECT least(min(taken_until), now()) INTO v_tried FROM generate_series(0, 3) grade, LATERAL (
+            SELECT taken_until FROM outbox WHERE sink = p_sink AND severity = grade AND due_at > now() AND due_at < 'infinity'
+            ORDER BY due_at DESC LIMIT 250) retries;
+    END IF;
     RETURN QUERY
     WITH taken AS (
         UPDATE outbox SET token = p_token, taken_until = now() + make_interval(secs => p_seconds), attempts = attempts + 1
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM outbox o
-            WHERE sink = p_sink AND due_at <= now() AND taken_until <= now()
+            WHERE sink = p_sink AND due_at <= now() AND taken_until <= CASE WHEN event IS NULL THEN now() ELSE v_tried END
                 AND CASE WHEN o.resolves OR o.severity > 0
                     THEN (SELECT turn FROM outbox WHERE key = o.key AND sink = o.sink || '' AND turn < o.turn
                           ORDER BY turn LIMIT 1)
                     ELSE (SELECT turn FROM outbox WHERE key::text || sink = o.key::text || o.sink AND turn < o.turn AND resolves
                           ORDER BY turn LIMIT 1) END IS NULL
             ORDER BY severity, due_at LIMIT p_most FOR UPDATE SKIP LOCKED))
-        RETURNING alert, turn, attempts, reached, p_paces[resolves::int * 4 + severity + 1] AS pace
+        RETURNING key, alert, event, turn, attempts, reached, p_paces[resolves::int * 4 + least(severity, 3) + 1] AS pace
     ), paused AS (
         INSERT INTO sink_pauses SELECT p_sink, clock_timestamp() + make_interval(secs => pace) FROM taken WHERE pace > 0
         ON CONFLICT (sink) DO UPDATE SET until = greatest(sink_pauses.until, excluded.until)
     )
-    SELECT to_json(delivery) FROM taken t, LATERAL (
-        SELECT t.turn, t.attempts, coalesce(t.reached, '[]') AS reached, date_part('epoch', now() - raised_at) AS age,
-            id AS alert_id, key, status, name, subject, 'P' || severity AS severity, message, labels, raised_at
-        FROM alerts WHERE id = t.alert LIMIT 1) delivery;
+    SELECT t.key, t.turn, t.attempts, t.reached, date_part('epoch', now() - c.at), c.alert, c.event FROM taken t, LATERAL (
+        SELECT raised_at AS at, to_json(a) AS alert, NULL::json AS event FROM (
+            SELECT id AS alert_id, key, status, name, subject, 'P' || severity AS severity, message, labels, raised_at
+            FROM alerts WHERE t.event IS NULL AND id = t.alert LIMIT 1) a
+        UNION ALL
+        SELECT at, NULL, to_json(e) FROM (
+            SELECT position, at, type, by, app, coalesce(data::json, deployment_json_vX(deployment)) AS data
+            FROM events WHERE position = t.event LIMIT 1) e) c;
 END $$;
 
 -- Defers those of a sink's first due deliveries that wait behind another. The trigger resume_deliveries
@@ -104,10 +120,11 @@ BEGIN
             UNION ALL
             SELECT o.ctid FROM (SELECT DISTINCT key, sink FROM old) s, outbox o
             WHERE o.key::text || o.sink = s.key::text || s.sink AND NOT isfinite(o.due_at)))
-        RETURNING alert, sink, attempts, reached
+        RETURNING alert, event, sink, attempts, reached
     ), kept AS (
         INSERT INTO deliveries (alert, sink, attempts, partial, error)
-        SELECT alert, sink, attempts, reached IS NOT NULL, 'No replica took this delivery for 7 days. Was the sink removed?' FROM stale
+        SELECT alert, sink, attempts, reached IS NOT NULL, 'No replica took this delivery for 7 days. Was the sink removed?'
+        FROM stale WHERE event IS NULL
     )
     SELECT ARRAY(SELECT alert FROM stale) INTO v_alerts;
     PERFORM release_windows_vX(v_alerts);

@@ -3,9 +3,8 @@
 use uuid::Uuid;
 
 use crate::{
-    job::{JobState, Run},
     store::{Db, Stored, call},
-    value::{Name, Reason},
+    value::{JobState, Name, Reason, Run},
 };
 
 pub(crate) async fn list_jobs(db: &Db) -> Stored<Vec<JobState>> {
@@ -16,18 +15,16 @@ pub(crate) async fn list_runs(db: &Db, job: &Name, before: i64, rows: i64) -> St
     call!(db, list_runs(job: job.as_str(), before, rows)).first()
 }
 
-pub(crate) async fn request_run(db: &Db, job: &Name) -> Stored<Option<JobState>> {
-    call!(db, request_run(job: job.as_str())).first()
+pub(crate) async fn request_run(db: &Db, job: &Name, by: &str) -> Stored<Option<JobState>> {
+    call!(db, request_run(job: job.as_str(), by)).first()
 }
 
-/// Without `by`, it resumes the job.
-pub(crate) async fn pause_job(
-    db: &Db,
-    job: &Name,
-    by: Option<&str>,
-    reason: Option<&Reason>,
-) -> Stored<Option<JobState>> {
+pub(crate) async fn pause_job(db: &Db, job: &Name, by: &str, reason: Option<&Reason>) -> Stored<Option<JobState>> {
     call!(db, pause_job(job: job.as_str(), by, reason: reason.map(Reason::as_str))).first()
+}
+
+pub(crate) async fn resume_job(db: &Db, job: &Name, by: &str) -> Stored<Option<JobState>> {
+    call!(db, resume_job(job: job.as_str(), by)).first()
 }
 
 pub(crate) async fn prune_runs(db: &Db, after: Uuid, seconds: f64) -> Stored<Option<Uuid>> {

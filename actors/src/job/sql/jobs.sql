@@ -14,18 +14,31 @@ BEGIN
             FROM jobs WHERE name = p_job);
 END $$;
 
-CREATE FUNCTION request_run_vX(p_job text) RETURNS SETOF json LANGUAGE sql AS $$
-    UPDATE jobs SET requested = true WHERE name = p_job;
-    SELECT list_jobs_vX(p_job);
-$$;
+CREATE FUNCTION write_job_event_vX(p_type text, p_by text, p_job text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM write_events_vX(p_type, p_by, NULL, ARRAY(SELECT list_jobs_vX(p_job)::jsonb));
+END $$;
 
--- A null p_by resumes.
-CREATE FUNCTION pause_job_vX(p_job text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE sql AS $$
-    UPDATE jobs SET moved_at = CASE WHEN paused IS NULL THEN moved_at ELSE now() END,
-        paused = CASE WHEN p_by IS NOT NULL THEN jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) END
-    WHERE name = p_job;
-    SELECT list_jobs_vX(p_job);
-$$;
+CREATE FUNCTION request_run_vX(p_job text, p_by text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET requested = true WHERE name = p_job;
+    PERFORM write_job_event_vX('job.requested', p_by, p_job) WHERE FOUND;
+    RETURN QUERY SELECT list_jobs_vX(p_job);
+END $$;
+
+CREATE FUNCTION pause_job_vX(p_job text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET paused = jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) WHERE name = p_job;
+    PERFORM write_job_event_vX('job.paused', p_by, p_job) WHERE FOUND;
+    RETURN QUERY SELECT list_jobs_vX(p_job);
+END $$;
+
+CREATE FUNCTION resume_job_vX(p_job text, p_by text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET paused = NULL, moved_at = now() WHERE name = p_job AND paused IS NOT NULL;
+    PERFORM write_job_event_vX('job.resumed', p_by, p_job) WHERE FOUND;
+    RETURN QUERY SELECT list_jobs_vX(p_job);
+END $$;
 
 -- Also forgets jobs that have not been seen for the whole retention.
 CREATE FUNCTION prune_runs_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$

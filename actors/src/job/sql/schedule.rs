@@ -8,10 +8,10 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{
-    job::{Run, RunStatus, Schedule},
+    job::Schedule,
     lease::LeaseKey,
     store::{Db, IfLocked, Stored, call, column},
-    value::{Name, Settings},
+    value::{Name, Run, RunStatus, Settings},
 };
 
 /// Where a job stands in its schedule.

@@ -116,6 +116,7 @@ BEGIN
         troubled = NOT v_good AND (troubled OR failures + 1 >= 3),
         moved_at = CASE WHEN v_good THEN now() ELSE moved_at END
     WHERE name = p_job;
+    PERFORM write_job_event_vX('job.failed', 'soloist', p_job) WHERE NOT v_good;
     IF v_good AND j.troubled THEN
         PERFORM resolve_own_alert_vX(p_alert);
     ELSIF NOT v_good AND NOT j.troubled AND j.failures + 1 >= 3 THEN

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::{
-    publish::{App, Rollback},
+    publish::Rollback,
     store::{Batch, Db, IfLocked, Stored, call, column},
-    value::{AppId, AppPattern, Deployment, IdempotencyKey, Reason},
+    value::{App, AppId, AppPattern, Deployment, IdempotencyKey, Like, Reason},
 };
 
 pub(crate) struct GetApps(pub Db);
@@ -31,8 +31,8 @@ pub(crate) async fn list_apps(
     among: Option<&[AppPattern]>,
     rows: i64,
 ) -> Stored<Vec<App>> {
-    let all = || (vec!["%".to_owned()], vec![""]);
-    let (patterns, stems) = among.map_or_else(all, |among| among.iter().map(AppPattern::for_sql).unzip());
+    let all = || Like::from_iter(["*"]);
+    let Like { patterns, stems } = among.map_or_else(all, |among| among.iter().map(AppPattern::as_str).collect());
     call!(db, list_apps(after: after.map_or("", AppId::as_str), search, patterns, stems, rows)).list()
 }
 
@@ -58,12 +58,15 @@ pub(crate) async fn rollback_target(db: &Db, rollback: &Rollback) -> Stored<Opti
     call!(db, rollback_target(app: rollback.app.as_str(), to: rollback.to, by: rollback.by, key)).first()
 }
 
-/// Without `by`, it unfreezes the app.
-pub(crate) async fn freeze(db: &Db, app: &AppId, by: Option<&str>, reason: Option<&Reason>) -> Stored<Option<App>> {
+pub(crate) async fn freeze(db: &Db, app: &AppId, by: &str, reason: Option<&Reason>) -> Stored<Option<App>> {
     call!(db, freeze(app: app.as_str(), by, reason: reason.map(Reason::as_str))).first()
 }
 
+pub(crate) async fn unfreeze(db: &Db, app: &AppId, by: &str) -> Stored<Option<App>> {
+    call!(db, unfreeze(app: app.as_str(), by)).first()
+}
+
 /// Gives the app as it was. One that is held or frozen stays.
-pub(crate) async fn delete_app(db: &Db, app: &AppId) -> Stored<Option<App>> {
-    call!(db.patient(), delete_app(app: app.as_str())).first()
+pub(crate) async fn delete_app(db: &Db, app: &AppId, by: &str) -> Stored<Option<App>> {
+    call!(db.patient(), delete_app(app: app.as_str(), by)).first()
 }

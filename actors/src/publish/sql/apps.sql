@@ -40,26 +40,39 @@ CREATE FUNCTION rollback_target_vX(p_app text, p_to uuid, p_by text, p_key text)
     FROM apps a LEFT JOIN idempotency_keys k ON (k.app, k.by, k.key) = (p_app, p_by, p_key) WHERE a.id = p_app
 $$;
 
--- A null p_by unfreezes.
-CREATE FUNCTION freeze_vX(p_app text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE sql AS $$
-    UPDATE apps SET frozen = CASE WHEN p_by IS NOT NULL THEN jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) END
-    WHERE id = p_app;
-    SELECT get_apps_vX(ARRAY[p_app]);
-$$;
+CREATE FUNCTION write_app_event_vX(p_type text, p_by text, p_app text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM write_events_vX(p_type, p_by, p_app, ARRAY(SELECT get_apps_vX(ARRAY[p_app])::jsonb));
+END $$;
+
+CREATE FUNCTION freeze_vX(p_app text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE apps SET frozen = jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) WHERE id = p_app;
+    PERFORM write_app_event_vX('app.frozen', p_by, p_app) WHERE FOUND;
+    RETURN QUERY SELECT get_apps_vX(ARRAY[p_app]);
+END $$;
+
+CREATE FUNCTION unfreeze_vX(p_app text, p_by text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE apps SET frozen = NULL WHERE id = p_app AND frozen IS NOT NULL;
+    PERFORM write_app_event_vX('app.unfrozen', p_by, p_app) WHERE FOUND;
+    RETURN QUERY SELECT get_apps_vX(ARRAY[p_app]);
+END $$;
 
 -- Gives the app as it was. One that is held or frozen stays.
-CREATE FUNCTION delete_app_vX(p_app text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+CREATE FUNCTION delete_app_vX(p_app text, p_by text) RETURNS SETOF json LANGUAGE plpgsql AS $$
 DECLARE
-    v_slug text;
+    a apps;
 BEGIN
-    PERFORM FROM apps WHERE id = p_app FOR UPDATE;
+    SELECT * INTO a FROM apps WHERE id = p_app FOR UPDATE;
     IF NOT FOUND THEN
         RETURN;
     END IF;
     RETURN QUERY SELECT get_apps_vX(ARRAY[p_app]);
-    DELETE FROM apps WHERE id = p_app AND holder IS NULL AND frozen IS NULL RETURNING slug INTO v_slug;
-    IF FOUND THEN
-        DELETE FROM slugs WHERE slug = v_slug;
+    IF a.holder IS NULL AND a.frozen IS NULL THEN
+        PERFORM write_app_event_vX('app.deleted', p_by, p_app);
+        DELETE FROM apps WHERE id = p_app;
+        DELETE FROM slugs WHERE slug = a.slug;
         DELETE FROM idempotency_keys WHERE app = p_app;
         DELETE FROM deployments WHERE app = p_app;
     END IF;

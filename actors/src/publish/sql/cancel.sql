@@ -15,7 +15,7 @@ BEGIN
         PERFORM close_vX(ARRAY[p_id], '{cancelled}', NULL, NULL);
     ELSIF v_status = 'building' AND p_force THEN
         PERFORM close_vX(ARRAY[p_id], '{cancelled}', NULL,
-            ARRAY['Cancelled by force. The build may still be running; only its fence holds it back.']);
+            ARRAY['Cancelled by force. The build may still be running; only its fence holds it back.'], p_by);
     END IF;
     RETURN (SELECT deployment_json_vX(d) FROM deployments d WHERE id = p_id);
 END $$;

@@ -102,6 +102,9 @@ impl Claims {
             wakeups.extend((row.try_get::<_, &str>("status")? == Status::Queued.as_str()).then_some(Wakeup::Queued));
         }
         self.wakeups.send(wakeups);
+        if !rows.0.is_empty() {
+            self.wakeups.wrote_events();
+        }
         Ok(won)
     }
 
@@ -118,6 +121,7 @@ impl Claims {
             rollback_of: candidate.rollback_of,
             replica: building.then_some(self.builds.owner.replica),
             started_at: building.then_some(created_at),
+            names_slug: spec.slug.is_some(),
             ..Deployment::queued(candidate.id, Slug::trusted(row.try_get("slug")?), app.clone(), by.clone(), created_at)
         })
     }

@@ -67,22 +67,32 @@ BEGIN
 
     -- `OFFSET 0` keeps the subquery from being inlined, so that `won` and `builds` are computed once for each row.
     RETURN QUERY
-    INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, exact_params, by, sequence, rollback_of,
-                                  created_at, started_at, replica, fence)
-    SELECT id, app, coalesce(slug, v_slugs[won]), slug IS NOT NULL,
-        CASE WHEN v_holders[won] <> id THEN 'next' WHEN builds THEN 'building' ELSE 'queued' END,
-        revision, params::jsonb, exact_params::jsonb, by, sequence, rollback_of, accepted_at,
-        CASE WHEN builds THEN accepted_at END, CASE WHEN builds THEN p_replica END,
-        CASE WHEN builds THEN greatest(v_fence, nextval('fences')) END
-    FROM (SELECT *, array_position(v_apps, app) AS won, clock_timestamp() AS accepted_at,
-              v_may_start AND token IS NOT NULL AND id = ANY (v_holders) AS builds
-          FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
-              unnest(p_revisions) AS revision, unnest(p_params) AS params, unnest(p_exact_params) AS exact_params,
-              unnest(p_bys) AS by,
-              unnest(p_sequences) AS sequence, unnest(p_rollbacks) AS rollback_of, unnest(p_tokens) AS token) r
-          OFFSET 0) r
-    WHERE won IS NOT NULL
-    RETURNING array_position(p_ids, id), status, slug, fence, created_at, CASE WHEN status = 'next' THEN successor_vX(app, id) END;
+    WITH accepted AS (
+        INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, exact_params, by, sequence, rollback_of,
+                                      created_at, started_at, replica, fence)
+        SELECT id, app, coalesce(slug, v_slugs[won]), slug IS NOT NULL,
+            CASE WHEN v_holders[won] <> id THEN 'next' WHEN builds THEN 'building' ELSE 'queued' END,
+            revision, params::jsonb, exact_params::jsonb, by, sequence, rollback_of, accepted_at,
+            CASE WHEN builds THEN accepted_at END, CASE WHEN builds THEN p_replica END,
+            CASE WHEN builds THEN greatest(v_fence, nextval('fences')) END
+        FROM (SELECT *, array_position(v_apps, app) AS won, clock_timestamp() AS accepted_at,
+                  v_may_start AND token IS NOT NULL AND id = ANY (v_holders) AS builds
+              FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
+                  unnest(p_revisions) AS revision, unnest(p_params) AS params, unnest(p_exact_params) AS exact_params,
+                  unnest(p_bys) AS by,
+                  unnest(p_sequences) AS sequence, unnest(p_rollbacks) AS rollback_of, unnest(p_tokens) AS token) r
+              OFFSET 0) r
+        WHERE won IS NOT NULL
+        RETURNING d
+    ), written AS (
+        INSERT INTO new_events (types, bys, deployments)
+        SELECT array_agg(type), array_agg((d).by), array_agg(d)
+        FROM (SELECT 'deployment.accepted' AS type, d FROM accepted
+              UNION ALL SELECT 'deployment.started', d FROM accepted WHERE (d).status = 'building') e
+    )
+    SELECT array_position(p_ids, (d).id), (d).status, (d).slug, (d).fence, (d).created_at,
+        CASE WHEN (d).status = 'next' THEN successor_vX((d).app, (d).id) END
+    FROM accepted;
 
     IF p_may_queue <> '{}' THEN
         PERFORM supersede_vX(p_may_queue);

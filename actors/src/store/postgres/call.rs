@@ -48,6 +48,10 @@ impl Rows {
 
     /// For a function with `OUT` parameters.
     pub fn row(mut self) -> Stored<Row> {
+        self.pop()
+    }
+
+    pub fn pop(&mut self) -> Stored<Row> {
         self.0.pop().ok_or_else(no_row)
     }
 }

@@ -30,6 +30,11 @@ impl Clock {
         self.0.lock().as_ref().and_then(|reading| reading.time.checked_add(reading.asked.elapsed()).ok())
     }
 
+    /// A time that has certainly passed: that of the reading itself.
+    pub fn earliest(&self) -> Option<Timestamp> {
+        self.0.lock().as_ref().map(|reading| reading.time)
+    }
+
     /// For times that are shown and decide nothing.
     pub fn now(&self) -> Timestamp {
         self.known().unwrap_or_else(Timestamp::now)

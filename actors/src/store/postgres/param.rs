@@ -57,3 +57,9 @@ impl<T: Scalar> Param for Vec<T> {
         (self, T::MANY)
     }
 }
+
+impl<T: Scalar> Param for Option<Vec<T>> {
+    fn typed(&self) -> (&(dyn ToSql + Sync), Type) {
+        (self, T::MANY)
+    }
+}

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{Change, PutWorkspace, Workspace, WorkspaceState};
+use super::{Change, PutWorkspace};
 use crate::{
     lease::LeaseKey,
     store::{Batch, Db, IfLocked, Stored, call, column, functions},
-    value::Name,
+    value::{Name, Workspace, WorkspaceState},
 };
 
 pub(crate) const FUNCTIONS: &[&str] = functions!["workspaces"];
@@ -16,21 +16,23 @@ pub(crate) const FUNCTIONS: &[&str] = functions!["workspaces"];
 pub(super) struct Puts(pub Db);
 
 impl Batch for Puts {
-    type Item = PutWorkspace;
+    /// With its caller's name.
+    type Item = (PutWorkspace, String);
     type Reply = Workspace;
 
-    async fn run(&self, puts: &[PutWorkspace], if_locked: IfLocked) -> Stored<Vec<Workspace>> {
+    async fn run(&self, puts: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<Workspace>> {
         let rows = call!(self.0.if_locked(if_locked), put_workspaces(
-            ids: column(puts, |put| put.id.as_str()),
-            sandboxes: column(puts, |put| put.sandbox_id.as_str()),
-            states: column(puts, |put| put.state.as_str()),
+            ids: column(puts, |(put, _)| put.id.as_str()),
+            sandboxes: column(puts, |(put, _)| put.sandbox_id.as_str()),
+            states: column(puts, |(put, _)| put.state.as_str()),
+            bys: column(puts, |(_, by)| by.as_str()),
         ));
         let times = rows
             .0
             .iter()
             .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
             .collect::<Stored<HashMap<&str, Timestamp>>>()?;
-        Ok(column(puts, |put| {
+        Ok(column(puts, |(put, _)| {
             let PutWorkspace { id, sandbox_id, state, .. } = put.clone();
             Workspace { updated_at: times[id.as_str()], id, sandbox_id, state }
         }))
@@ -41,8 +43,8 @@ pub(super) async fn get_workspace(db: &Db, id: &Name) -> Stored<Option<Workspace
     call!(db, get_workspace(id: id.as_str())).first()
 }
 
-pub(super) async fn delete_workspace(db: &Db, id: &Name) -> Stored<Option<Workspace>> {
-    call!(db, delete_workspace(id: id.as_str())).first()
+pub(super) async fn delete_workspace(db: &Db, id: &Name, by: &str) -> Stored<Option<Workspace>> {
+    call!(db, delete_workspace(id: id.as_str(), by)).first()
 }
 
 pub(super) async fn list_workspaces(db: &Db, after: Option<&Name>, rows: i64) -> Stored<Vec<Workspace>> {

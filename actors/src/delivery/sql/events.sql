@@ -1,0 +1,42 @@
+-- Puts a sink's next events into the outbox, and tells whether there may be more. The lock on the sink's position makes
+-- that happen once and in order. A new sink starts at p_since, and none gets what is more than a day old.
+CREATE FUNCTION queue_events_vX(p_sink text, p_since timestamptz, p_types text[], p_type_stems text[], p_apps text[], p_app_stems text[])
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    c_oldest CONSTANT timestamptz := now() - interval '24 hours';
+    v_from bigint := (SELECT position FROM sink_positions WHERE sink = p_sink);
+    v_last bigint := last_position_vX();
+    v_positions bigint[];
+    v_reached bigint;
+BEGIN
+    IF v_from IS NULL THEN
+        INSERT INTO sink_positions VALUES (p_sink, position_before_vX(coalesce(p_since, now()))) ON CONFLICT DO NOTHING;
+    ELSIF v_from >= v_last THEN
+        RETURN 'false';
+    END IF;
+    SELECT position INTO v_from FROM sink_positions WHERE sink = p_sink FOR UPDATE SKIP LOCKED;
+    IF (v_from < v_last) IS NOT TRUE THEN
+        RETURN 'false';
+    END IF;
+    IF (event_time_vX(v_from + 1) >= c_oldest) IS NOT TRUE THEN
+        v_from := least(greatest(v_from, position_before_vX(c_oldest)), v_last);
+    END IF;
+    SELECT * INTO v_positions, v_reached
+    FROM find_events_vX(v_from, v_last, 1000, NULL, p_types, p_type_stems, p_apps, p_app_stems, NULL, NULL);
+    INSERT INTO outbox (key, alert, event, severity, resolves, sink, taken_until)
+    SELECT left(encode(sha256(convert_to(queue, 'UTF8')), 'hex'), 32)::uuid, gen_random_uuid(), wanted, 4, false, p_sink, least(at, now())
+    FROM unnest(v_positions) wanted, LATERAL (
+        SELECT at, coalesce(app, concat_ws(' ', split_part(type, '.', 1), data ->> 'name', data ->> 'id')) AS queue
+        FROM events WHERE position = wanted LIMIT 1) e;
+    UPDATE sink_positions SET position = v_reached WHERE sink = p_sink;
+    RETURN to_json(v_reached < v_last);
+END $$;
+
+-- A deployment with the end of its log, for a message about it.
+CREATE FUNCTION build_of_vX(p_id uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT json_build_object('deployment', deployment_json_vX(d), 'log', (
+        SELECT right(string_agg(text, '' ORDER BY last_line), 20000)
+        FROM (SELECT last_line, right(text, 20000) AS text FROM logs WHERE deployment = d.id ORDER BY last_line DESC LIMIT 20) chunks))
+    FROM deployments d WHERE id = p_id);
+END $$;

@@ -1,0 +1,55 @@
+//! What people are told about an event or a deployment.
+
+use std::fmt::Write;
+
+use url::Url;
+
+use crate::value::{Deployment, Event, EventData, Period, shorten};
+
+/// With the rest of a message, they fit the smallest limit of a sink: Slack's.
+const TAIL_LINES: usize = 12;
+const TAIL_LINE: usize = 160;
+const MAX_DETAIL: usize = 600;
+
+/// Writes messages, with links to the web page at this address.
+#[derive(Clone)]
+pub(crate) struct Texts(pub Option<Url>);
+
+impl Texts {
+    pub fn of_event(&self, event: &Event, log: Option<&str>) -> String {
+        let mut text = event.detail().map(|detail| shorten(detail, MAX_DETAIL) + "\n").unwrap_or_default();
+        let place = match &event.data {
+            EventData::Deployment(deployment) => {
+                let other = (event.by != deployment.by).then(|| format!("Done by: {}\n", event.by));
+                return text + &other.unwrap_or_default() + &self.of_deployment(deployment, log);
+            }
+            EventData::App(app) if event.kind != "app.deleted" => format!("apps/{}", app.app),
+            EventData::Job(_) => "jobs".into(),
+            _ => "events".into(),
+        };
+        let _ = writeln!(text, "By: {}", event.by);
+        text + &self.link(&place)
+    }
+
+    /// The link stands before the log, since a receiver's limit cuts the end.
+    pub fn of_deployment(&self, deployment: &Deployment, log: Option<&str>) -> String {
+        let Deployment { id, app, revision, by, started_at, finished_at, .. } = deployment;
+        let mut text = revision.as_ref().map(|revision| format!("Revision: {revision}\n")).unwrap_or_default();
+        let _ = writeln!(text, "Published by: {by}");
+        if let Some((start, end)) = started_at.zip(*finished_at) {
+            let _ = writeln!(text, "Took: {}", Period::between(start, end));
+        }
+        let _ = write!(text, "Deployment: {id}\n{}", self.link(&format!("apps/{app}/{id}")));
+        let lines = log.unwrap_or_default().lines().rev().filter(|line| !line.trim().is_empty());
+        let mut tail = Vec::from_iter(lines.take(TAIL_LINES).map(|line| shorten(line, TAIL_LINE)));
+        tail.reverse();
+        if !tail.is_empty() {
+            let _ = writeln!(text, "\nThe end of its log:\n{}", tail.join("\n"));
+        }
+        text
+    }
+
+    fn link(&self, place: &str) -> String {
+        self.0.as_ref().map(|url| format!("{}/#/{place}\n", url.as_str().trim_suffix('/'))).unwrap_or_default()
+    }
+}

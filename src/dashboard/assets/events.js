@@ -1,0 +1,38 @@
+// What happened and who did it, newest first.
+
+import { v1 } from "./api.js";
+import { h, when } from "./dom.js";
+import { badge, heading, paged, revision, table } from "./parts.js";
+
+/** @import { Visit } from "./api.js" */
+
+/** @typedef {{ id: string, type: string, timestamp: string, by: string, app?: string, data: any }} FeedEvent */
+
+const PAGE = 50;
+const KINDS = ["deployment.*", "deployment.failed", "deployment.succeeded", "app.*", "job.*", "workspace.*"];
+
+/** @param {Visit} visit */
+export function events({ signal }) {
+  const app = h("input", { type: "search", placeholder: "The start of an app's id", "aria-label": "Filter by app" });
+  const options = KINDS.map((kind) => h("option", { value: kind }, kind));
+  const type = h("select", { "aria-label": "Filter by type" }, h("option", { value: "*" }, "All types"), ...options);
+  const pattern = () => (app.value.trim() ? `${app.value.trim()}*` : "");
+  const list = paged(
+    signal,
+    () => v1`events?order=newest&limit=${PAGE}&type=${type.value === "*" ? "" : type.value}&app=${pattern()}`,
+    (/** @type {FeedEvent[]} */ items) => table(["Event", "About", "By", "When"], items, cells, "No events."),
+  );
+  for (const filter of [app, type]) filter.addEventListener("input", list.restart);
+  return [heading("Events", type, app), list.element];
+}
+
+/** @param {FeedEvent} event */
+function cells({ type, timestamp, by, app, data }) {
+  const [kind, verb] = type.split(".");
+  const detail = data.error ?? (data.frozen ?? data.paused)?.reason ?? (verb === "failed" && data.last_run?.error);
+  const about =
+    kind === "deployment"
+      ? h("a", { href: `#/apps/${app}/${data.id}` }, app, " ", revision(data))
+      : h("span", {}, app ?? data.name ?? `${data.id}: ${data.state}`);
+  return [badge(verb, type), h("div", {}, about, detail && h("div", { class: "message" }, detail)), by, when(timestamp)];
+}
