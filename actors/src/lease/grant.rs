@@ -6,6 +6,7 @@ use std::{
     pin::pin,
     sync::{Arc, Weak},
     task::Poll,
+    time::Duration,
 };
 
 use futures_util::FutureExt;
@@ -35,7 +36,7 @@ pub struct Deadline(watch::Receiver<Instant>);
 impl Deadline {
     /// One that no test will reach.
     pub(crate) fn distant() -> Self {
-        Self(watch::channel(Instant::now() + std::time::Duration::from_hours(24)).1)
+        Self(watch::channel(Instant::now() + Duration::from_hours(24)).1)
     }
 
     pub fn at(&self) -> Instant {
@@ -53,7 +54,8 @@ impl Deadline {
         self.at() <= Instant::now()
     }
 
-    async fn passed(mut self) {
+    /// Resolves when the deadline has passed.
+    pub async fn passed(mut self) {
         while !self.has_passed() {
             let at = self.at();
             tokio::select! {
@@ -64,12 +66,41 @@ impl Deadline {
     }
 }
 
+/// Moves the [`Deadline`] of a lease that its owner renews by itself, such as over HTTP.
+///
+/// Each `asked` is a time from before the request was sent. If all clones are dropped, the deadline stands.
+#[derive(Clone, Debug)]
+pub struct LeaseClock {
+    length: Duration,
+    deadline: Arc<watch::Sender<Instant>>,
+}
+
+impl LeaseClock {
+    pub fn granted(asked: Instant, length: Duration) -> Self {
+        Self { length, deadline: Arc::new(watch::Sender::new(deadline_after(asked, length))) }
+    }
+
+    pub fn deadline(&self) -> Deadline {
+        Deadline(self.deadline.subscribe())
+    }
+
+    /// Once the deadline has passed, this revives nothing.
+    pub fn renewed(&self, asked: Instant) {
+        move_deadline(&self.deadline, deadline_after(asked, self.length));
+    }
+
+    /// For when an answer has shown that the lease is another's.
+    pub fn lose(&self) {
+        self.deadline.send_replace(Instant::now());
+    }
+}
+
 /// The right to work. It is renewed until it is dropped.
 pub(crate) struct Lease {
     pub key: LeaseKey,
     terms: LeaseTerms,
     asked: Instant,
-    deadline: Arc<watch::Sender<Instant>>,
+    clock: LeaseClock,
 }
 
 /// A lease as the HeartbeatActor keeps it.
@@ -85,27 +116,36 @@ pub(crate) struct Panicked;
 
 /// Counts from before the statement was sent, less a tenth, so the owner stops before the
 /// database's clock lets anyone else start.
-fn deadline_after(asked: Instant, terms: LeaseTerms) -> Instant {
-    asked + terms.lease.0 * 9 / 10
+fn deadline_after(asked: Instant, length: Duration) -> Instant {
+    asked + length * 9 / 10
+}
+
+fn move_deadline(deadline: &watch::Sender<Instant>, to: Instant) {
+    deadline.send_if_modified(|at| (*at > Instant::now()).then(|| *at = to).is_some());
 }
 
 impl Lease {
     /// The database granted `key` to a statement that was sent after `asked`.
     pub fn granted(key: LeaseKey, asked: Instant, terms: LeaseTerms) -> Self {
-        Self { key, terms, asked, deadline: Arc::new(watch::Sender::new(deadline_after(asked, terms))) }
+        Self { key, terms, asked, clock: LeaseClock::granted(asked, terms.lease.0) }
     }
 
     pub fn renewal(&self) -> Renewal {
-        Renewal { key: self.key, terms: self.terms, renewed: self.asked, deadline: Arc::downgrade(&self.deadline) }
+        Renewal {
+            key: self.key,
+            terms: self.terms,
+            renewed: self.asked,
+            deadline: Arc::downgrade(&self.clock.deadline),
+        }
     }
 
     pub fn deadline(&self) -> Deadline {
-        Deadline(self.deadline.subscribe())
+        self.clock.deadline()
     }
 
     /// For when a write has found that the lease is another's.
     pub fn lose(&self) {
-        self.deadline.send_replace(Instant::now());
+        self.clock.lose();
     }
 
     /// The life of a lease: does `work`, and then repeats `finish` until the store has the result.
@@ -121,7 +161,7 @@ impl Lease {
         };
         tokio::select! {
             biased;
-            finished = before(|| *self.deadline.borrow(), life) => finished.is_some(),
+            finished = before(|| *self.clock.deadline.borrow(), life) => finished.is_some(),
             () = self.deadline().passed() => false,
         }
     }
@@ -139,7 +179,7 @@ impl Renewal {
 
     pub(super) fn renewed(&mut self, asked: Instant) {
         self.renewed = asked;
-        self.move_deadline(deadline_after(asked, self.terms));
+        self.move_deadline(deadline_after(asked, self.terms.lease.0));
     }
 
     pub(super) fn lost(&self) {
@@ -148,7 +188,7 @@ impl Renewal {
 
     fn move_deadline(&self, to: Instant) {
         if let Some(deadline) = self.deadline.upgrade() {
-            deadline.send_if_modified(|at| (*at > Instant::now()).then(|| *at = to).is_some());
+            move_deadline(&deadline, to);
         }
     }
 }
@@ -167,8 +207,6 @@ pub(crate) async fn before<T>(deadline: impl Fn() -> Instant, work: impl Future<
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::value::Period;
 
@@ -187,5 +225,21 @@ mod tests {
         assert_eq!(asked.elapsed().as_secs(), 270);
         renewal.renewed(Instant::now());
         assert!(!lease.run(async {}, stored).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_clock_counts_from_the_request_and_stays_passed() {
+        let [slow, lost] = [(); 2].map(|()| LeaseClock::granted(Instant::now(), Duration::from_secs(100)));
+        lost.lose();
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        let asked = Instant::now();
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        slow.renewed(asked);
+        lost.renewed(asked);
+        assert!(lost.deadline().has_passed());
+        slow.deadline().passed().await;
+        assert_eq!(asked.elapsed().as_secs(), 90);
+        slow.renewed(Instant::now());
+        assert!(slow.deadline().has_passed());
     }
 }
