@@ -69,6 +69,29 @@ async fn a_secret_is_masked_as_common_tools_rewrite_it() {
 }
 
 #[actix::test]
+async fn a_build_masks_what_it_names_in_its_log_and_its_address() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let run = r#"key=$(echo made-later | rev); printf ::add-; printf 'mask::%s\r\n' $key; echo "is $key" >&2
+        echo $key | base64; echo "https://shop.example.com/?key=$key" >$SOLOIST_URL_FILE"#;
+    let ended = a.ends(&a.run("shop", run).await, "succeeded").await;
+    assert_eq!(ended["url"], "https://shop.example.com/?key=***");
+    assert_eq!(a.read(&ended, "/log").await.text, "::add-mask::***\nis ***\n***=\n");
+
+    let next = a.ends(&a.run("shop", "echo made-later | rev").await, "succeeded").await;
+    assert_eq!(a.read(&next, "/log").await.text, "retal-edam\n");
+}
+
+#[actix::test]
+async fn a_log_ends_where_a_build_names_too_many_secrets() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let ended = a.ends(&a.run("shop", "seq -f ::add-mask::key-%g 3000; echo key-3000").await, "succeeded").await;
+    let log = a.read(&ended, "/log").await.text;
+    assert!(!log.contains("key-") && log.lines().last().unwrap().contains("The rest of the log is left out"), "{log}");
+}
+
+#[actix::test]
 async fn a_secret_in_a_long_answer_is_masked_before_the_answer_is_cut() {
     let (world, secret) = (World::new(), "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw");
     let sink = Far::start();

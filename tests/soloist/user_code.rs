@@ -60,6 +60,17 @@ async fn an_orchestrator_a_sink_and_a_job_run_without_a_coordinator() {
     assert_eq!(output.text(), "test:meter:2030-01-01T00:00:00Z\n");
 }
 
+#[test]
+fn the_text_of_a_log_has_its_unfinished_line_masked() {
+    let (log, output) =
+        (build().log, JobRun::for_test("meter".parse().unwrap(), Default::default(), Default::default()).output);
+    for (write, text) in [("::add-mask::hunter2\nhun", "::add-mask::***\nhun\n"), ("ter2", "::add-mask::***\n***\n")] {
+        log.write(write.as_bytes());
+        output.write(write.as_bytes());
+        assert_eq!([log.text(), output.text()], [text; 2]);
+    }
+}
+
 /// Notes its calls, and has the build from its start on.
 struct Service(&'static Mutex<Vec<&'static str>>, bool);
 

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use crate::{
     lease::{Deadline, LeaseKey},
-    value::{Lines, Mask, Name, Period, Rest, Result},
+    value::{Mask, MaskedLines, Name, Period, Rest, Result, Stream},
 };
 
 const KEPT_OUTPUT: usize = 8 * 1024;
@@ -83,23 +83,26 @@ impl JobRun {
 
 /// What a run leaves in its history: the end of its output, and a report.
 #[derive(Clone)]
-pub struct JobOutput(Arc<Mutex<(Lines, String, Option<Value>)>>);
+pub struct JobOutput(Arc<Mutex<(MaskedLines, String, Option<Value>)>>);
 
 impl JobOutput {
     pub(super) fn new(mask: Mask) -> Self {
-        Self(Arc::new(Mutex::new((Lines::new(mask), String::new(), None))))
+        Self(Arc::new(Mutex::new((MaskedLines::with(mask), String::new(), None))))
     }
 
     /// Adds output. Any bytes are safe, and secrets are masked.
     pub fn write(&self, bytes: &[u8]) {
         let (lines, text, _) = &mut *self.0.lock();
-        text.push_str(&lines.push(bytes));
+        text.push_str(&lines.push(Stream::Output, bytes));
         keep_end(text);
     }
 
-    /// The whole lines among the last 8 KiB of output.
+    /// The last 8 KiB of output, as they would be stored if the run ended now.
     pub fn text(&self) -> String {
-        self.0.lock().1.clone()
+        let (lines, text, _) = &*self.0.lock();
+        let mut text = text.clone() + &lines.clone().finish();
+        keep_end(&mut text);
+        text
     }
 
     pub(crate) fn report(&self, report: Value) {

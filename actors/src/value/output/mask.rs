@@ -7,46 +7,54 @@ use std::{
     sync::Arc,
 };
 
-use aho_corasick::{AhoCorasick, Input, packed::Searcher};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, packed::Searcher};
 use memchr::memchr_iter;
 
 use super::encodings::{Encoded, MOST_BYTES_FOR_ONE, PIECE, Unescaped, WIDTHS, rewritten, word_around};
 use crate::value::{Error, Result};
 
 /// Hiding anything shorter would shred ordinary output.
-const SHORTEST: usize = 4;
+pub(super) const SHORTEST: usize = 4;
 /// A shorter secret can be an ordinary word.
 const DISTINCTIVE: usize = 12;
 const BEGINNING: usize = 16;
 /// Escapes are undone this many times, as for JSON in a URL. The limit keeps the work linear in the text.
 const LAYERS: usize = 2;
+/// A DFA takes about 500 bytes for each byte of its patterns.
+const MAX_DFA_PATTERN_BYTES: usize = 16 * 1024;
 const MAX_NOTE: usize = 4096;
 const MAX_SUMMARY: usize = 600;
 
 #[derive(Clone)]
 pub(crate) struct Mask {
+    groups: Vec<Arc<Group>>,
+}
+
+/// Secrets that are searched for in one pass.
+struct Group {
     plain: Patterns,
     /// Of base64 and hex.
     pieces: Patterns,
-    heads: Arc<HashSet<Vec<u8>>>,
+    heads: HashSet<Vec<u8>>,
 }
 
-#[derive(Clone)]
 struct Patterns {
     all: AhoCorasick,
     /// Skips to where a pattern may begin, with vector instructions. None for very many patterns.
-    beginnings: Option<Arc<Searcher>>,
+    beginnings: Option<Searcher>,
 }
 
 impl Patterns {
     fn new(patterns: impl Iterator<Item = String>) -> Result<Self> {
         let patterns: BTreeSet<String> = patterns.collect();
+        let is_large = patterns.iter().map(String::len).sum::<usize>() > MAX_DFA_PATTERN_BYTES;
+        let kind = is_large.then_some(AhoCorasickKind::ContiguousNFA);
         // Its own prefilter guesses at rare bytes, and is four times slower than none where they are common.
-        let all = AhoCorasick::builder().prefilter(false).build(&patterns);
+        let all = AhoCorasick::builder().kind(kind).prefilter(false).build(&patterns);
         let beginnings = patterns.iter().map(|pattern| &pattern.as_bytes()[..pattern.len().min(BEGINNING)]);
         Ok(Self {
             all: all.map_err(|_| Error::invalid("The secrets are too large to mask. Configure fewer."))?,
-            beginnings: Searcher::new(beginnings).map(Arc::new),
+            beginnings: Searcher::new(beginnings),
         })
     }
 
@@ -61,54 +69,17 @@ impl Patterns {
     }
 }
 
-impl Mask {
+impl Group {
     /// Output is handled by the line, so each line of a secret is a secret.
-    pub fn new(secrets: &[String]) -> Result<Self> {
+    fn new(secrets: &[String]) -> Result<Self> {
         let lines = secrets.iter().flat_map(|secret| secret.split(['\r', '\n'])).map(str::trim);
         let lines = lines.filter(|line| line.len() >= SHORTEST);
         let encoded: Vec<Encoded> = secrets.iter().flat_map(|secret| Encoded::all(secret.trim())).collect();
         Ok(Self {
             plain: Patterns::new(lines.flat_map(|line| rewritten(line).chain([line.to_owned()])))?,
             pieces: Patterns::new(encoded.iter().flat_map(Encoded::pieces))?,
-            heads: Arc::new(encoded.iter().flat_map(Encoded::heads).collect()),
+            heads: encoded.iter().flat_map(Encoded::heads).collect(),
         })
-    }
-
-    /// The most bytes that one secret can take in a text.
-    pub fn longest(&self) -> usize {
-        self.plain.all.max_pattern_len().max(self.pieces.all.max_pattern_len()) * MOST_BYTES_FOR_ONE
-    }
-
-    /// Where secrets stand in `text`, in order. Overlapping ones count as one.
-    pub fn spans(&self, text: &[u8]) -> Vec<Range<usize>> {
-        if self.longest() == 0 {
-            return Vec::new();
-        }
-        let mut spans = self.find(text, LAYERS);
-        if let Some(joined) = Unescaped::joined_hex(text) {
-            spans.extend(self.find_encoded(&joined.bytes).into_iter().map(|span| joined.original(span)));
-        }
-        spans.sort_unstable_by_key(|span| span.start);
-        spans.dedup_by(|next, span| {
-            let overlaps = next.start < span.end;
-            if overlaps {
-                span.end = span.end.max(next.end);
-            }
-            overlaps
-        });
-        spans
-    }
-
-    /// In any order. It undoes up to `layers` of escapes.
-    fn find(&self, text: &[u8], layers: usize) -> Vec<Range<usize>> {
-        let mut spans = self.find_encoded(text);
-        spans.extend(self.plain.find(text));
-        if layers > 0 {
-            for unescaped in Unescaped::all(text) {
-                spans.extend(self.find(&unescaped.bytes, layers - 1).into_iter().map(|span| unescaped.original(span)));
-            }
-        }
-        spans
     }
 
     /// The words of base64 or hex that hold a part of a secret.
@@ -142,6 +113,61 @@ impl Mask {
             }
         }
         words
+    }
+}
+
+impl Mask {
+    pub fn new(secrets: &[String]) -> Result<Self> {
+        Ok(Self { groups: vec![Arc::new(Group::new(secrets)?)] })
+    }
+
+    /// Adds one group of secrets in place of the last `replaced` groups.
+    pub(super) fn add_group(&mut self, secrets: &[String], replaced: usize) -> Result<()> {
+        let group = Arc::new(Group::new(secrets)?);
+        self.groups.splice(self.groups.len() - replaced.., [group]);
+        Ok(())
+    }
+
+    /// The most bytes that one secret can take in a text.
+    pub fn longest(&self) -> usize {
+        let patterns = self.groups.iter().flat_map(|group| [&group.plain, &group.pieces]);
+        patterns.map(|patterns| patterns.all.max_pattern_len()).max().unwrap_or(0) * MOST_BYTES_FOR_ONE
+    }
+
+    /// Where secrets stand in `text`, in order. Overlapping ones count as one.
+    pub fn spans(&self, text: &[u8]) -> Vec<Range<usize>> {
+        if self.longest() == 0 {
+            return Vec::new();
+        }
+        let mut spans = self.find(text, LAYERS);
+        if let Some(joined) = Unescaped::joined_hex(text) {
+            let found = self.groups.iter().flat_map(|group| group.find_encoded(&joined.bytes));
+            spans.extend(found.map(|span| joined.original(span)));
+        }
+        spans.sort_unstable_by_key(|span| span.start);
+        spans.dedup_by(|next, span| {
+            let overlaps = next.start < span.end;
+            if overlaps {
+                span.end = span.end.max(next.end);
+            }
+            overlaps
+        });
+        spans
+    }
+
+    /// In any order. It undoes up to `layers` of escapes.
+    fn find(&self, text: &[u8], layers: usize) -> Vec<Range<usize>> {
+        let mut spans = Vec::new();
+        for group in &self.groups {
+            spans.extend(group.find_encoded(text));
+            spans.extend(group.plain.find(text));
+        }
+        if layers > 0 {
+            for unescaped in Unescaped::all(text) {
+                spans.extend(self.find(&unescaped.bytes, layers - 1).into_iter().map(|span| unescaped.original(span)));
+            }
+        }
+        spans
     }
 
     /// Masks `text` as what follows `before`, which has been shown already.

@@ -1,13 +1,12 @@
 //! Turns what a build or a job prints into text that is safe to store and to show.
 
+mod added;
 mod encodings;
 mod lines;
 mod mask;
 
-pub(crate) use self::{
-    lines::{Lines, MAX_LINE},
-    mask::Mask,
-};
+pub use self::lines::{MaskedLines, Stream};
+pub(crate) use self::{lines::MAX_LINE, mask::Mask};
 
 impl Default for Mask {
     #[expect(clippy::expect_used, reason = "only too many secrets make it fail")]
