@@ -114,7 +114,7 @@ pub use self::{
     delivery::{EventNotification, LogSink, Notification, Reached, Sink, SinkError, SinkFilter},
     event::{EventPage, ListEvents, Order, Since},
     job::{Job, JobOutput, JobRun, ListJobs, ListRuns, PauseJob, ResumeJob, RunJob, Schedule},
-    lease::{Deadline, DeclareDead, ListReplicas, Replica},
+    lease::{Deadline, DeclareDead, LeaseClock, ListReplicas, Replica},
     publish::{
         Cancel, DeleteApp, Freeze, GetApp, GetDeployment, GetResult, IfBusy, ListApps, ListDeployments, LogFrom,
         LogPage, Publish, PublishOutcome, ReadLog, Rollback, Spec, Unfreeze,
@@ -122,9 +122,9 @@ pub use self::{
     runtime::ActorHealth,
     value::{
         AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Code, Deployment, Error, Event,
-        EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, Name, Page, Paging,
-        Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, SandboxId, Settings, Severity, Slug,
-        Status, Subject, Workspace, WorkspaceState, causes, shorten,
+        EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, MaskedLines, Name, Page,
+        Paging, Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, SandboxId, Settings,
+        Severity, Slug, Status, Stream, Subject, Workspace, WorkspaceState, causes, shorten,
     },
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxProvider},
 };

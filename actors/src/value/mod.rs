@@ -15,9 +15,8 @@ mod settings;
 mod text;
 mod workspace;
 
-pub(crate) use self::output::*;
 pub use self::{
-    alert::*, app::*, backoff::*, deployment::*, error::*, event::*, job::*, page::*, params::*, period::*,
+    alert::*, app::*, backoff::*, deployment::*, error::*, event::*, job::*, output::*, page::*, params::*, period::*,
     settings::*, text::*, workspace::*,
 };
 
