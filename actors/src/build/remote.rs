@@ -86,7 +86,7 @@ impl<S: BuildService> Remote<S> {
     async fn send(&self, call: Call, build: &Build) -> Result<Option<RemoteState>, RemoteError> {
         match call {
             Call::Start => self.service.start(&build.deployment).await.map(Some),
-            Call::Read => self.service.read(build.deployment.id, build.log.remote_lines()).await.map(Some),
+            Call::Read => self.service.read(build.deployment.id, build.log.lines_read()).await.map(Some),
             Call::Stop => self.service.stop(build.deployment.id).await,
         }
     }
@@ -110,13 +110,13 @@ impl<S: BuildService> Orchestrator for Remote<S> {
         let (mut last_news, mut last_answer, mut failures, mut reported) = (Instant::now(), Instant::now(), 0, false);
         loop {
             let stopping = build.stop.is_cancelled();
-            let (call, lines) = (progress.next_call(stopping), build.log.remote_lines());
+            let (call, lines) = (progress.next_call(stopping), build.log.lines_read());
             let pause = match progress.learn(call, self.send(call, &build).await, &build.log) {
                 Ok(Some(end)) => return end,
                 Ok(None) if progress.absent => Duration::ZERO,
                 Ok(None) => {
                     (last_answer, failures, reported) = (Instant::now(), 0, false);
-                    if build.log.remote_lines() > lines || call != Call::Read {
+                    if build.log.lines_read() > lines || call != Call::Read {
                         last_news = last_answer;
                     }
                     // The longer a build has been silent, the less often it is asked.
@@ -199,8 +199,8 @@ impl Progress {
         };
         (self.seen, self.missing_since) = (true, None);
         // Only a read takes an offset; the other calls give the log from its start.
-        let known = if call == Call::Read { 0 } else { log.remote_lines() as usize };
-        log.write_lines(state.log.as_deref().and_then(|lines| lines.get(known..)).unwrap_or_default());
+        let known = if call == Call::Read { 0 } else { log.lines_read() as usize };
+        log.read_lines(state.log.as_deref().and_then(|lines| lines.get(known..)).unwrap_or_default());
         Ok(match state.end {
             end @ Some(BuildEnd::Succeeded { .. }) if call != Call::Stop => end,
             // Read once more, for the end of the log.

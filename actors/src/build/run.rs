@@ -105,8 +105,8 @@ impl BuildRunner {
         ];
         sql::FinalState {
             status,
-            url: url.map(|url| mask.address(&url, &public)).filter(|url| !url.is_empty()),
-            error: error.map(|error| mask.note(&error)).filter(|error| !error.is_empty()),
+            url: url.and_then(|url| log.address(&url, &public)),
+            error: error.map(|error| log.note(&error)).filter(|error| !error.is_empty()),
         }
     }
 
