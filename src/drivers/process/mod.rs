@@ -2,50 +2,54 @@
 //!
 //! The watchdog is fed each renewed deadline. It kills the command when the deadline passes or its
 //! replica is gone, so a frozen or killed replica leaves nothing running past its lease.
+//! For an attached command, `soloist run` takes the replica's place.
 
+mod alarm;
 mod filters;
+mod local;
 mod protocol;
 mod run_lock;
 mod script;
+mod streams;
 mod table;
+mod terminal;
 mod termination;
 pub mod watchdog;
 
-use std::{
-    ffi::OsString,
-    fs::File,
-    io::{self, Read},
-    os::fd::OwnedFd,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{borrow::Cow, ffi::OsString, fs::File, io, os::fd::OwnedFd, path::PathBuf, time::Duration};
 
 use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
-use soloist_actors::Deadline;
+use soloist_actors::{Deadline, Stream};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{UnixStream, unix::pipe},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, unix::AsyncFd},
+    net::UnixStream,
     process::Command,
-    time::sleep,
+    time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
 
-use self::protocol::{Instruction, Leftovers, Report};
 pub use self::{protocol::Exit, run_lock::hand_down_lock};
+use self::{
+    protocol::{Clocks, Instruction, Leftovers, Report},
+    streams::Streams,
+};
 
 /// Marks a command's processes, so that they are found even if their watchdog is killed.
 const MARK: &str = "SOLOIST_WATCHDOG";
 /// A shorter secret, such as a password `postgres`, also stands in variables that have nothing to do with it.
 const DISTINCTIVE: usize = 12;
-const PIPE_SIZE: usize = 1 << 20;
+/// How long a slow reader of an attached command's last output may delay the result.
+const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
 pub struct Program {
-    arguments: Vec<String>,
+    arguments: Vec<OsString>,
     folder: PathBuf,
     /// Between SIGTERM and SIGKILL.
     grace: Duration,
     environment: Vec<(OsString, OsString)>,
+    /// Only if it is attached: the threads that show its output.
+    local_writers: Option<TaskTracker>,
 }
 
 impl Program {
@@ -67,16 +71,35 @@ impl Program {
         let inherited =
             std::env::vars_os().filter(|(name, value)| !is_ours(&name.to_string_lossy(), &value.to_string_lossy()));
         let environment = inherited.chain(given.map(|(name, value)| (name.into(), value.into()))).collect();
-        Self { arguments, folder, grace, environment }
+        let arguments = arguments.into_iter().map(OsString::from).collect();
+        Self { arguments, folder, grace, environment, local_writers: None }
     }
 
-    pub fn name(&self) -> &str {
-        self.arguments.first().map_or("", String::as_str)
+    /// A program with this process's folder, environment, standard streams and terminal.
+    pub fn attached(arguments: Vec<OsString>, grace: Duration) -> Self {
+        // Those of an enclosing build would pass for params of this deployment.
+        let environment =
+            std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SOLOIST_PARAM_")).collect();
+        let writers = TaskTracker::new();
+        writers.close();
+        Self { arguments, folder: ".".into(), grace, environment, local_writers: Some(writers) }
+    }
+
+    pub fn name(&self) -> Cow<'_, str> {
+        self.arguments.first().map(|name| name.to_string_lossy()).unwrap_or_default()
+    }
+
+    /// Resolves when all that an attached program has printed is written to this process's own streams. That takes
+    /// as long as their readers do, so [`run`](Self::run) does not wait for it.
+    pub async fn output_shown(&self) {
+        if let Some(writers) = &self.local_writers {
+            writers.wait().await;
+        }
     }
 
     /// Why it cannot run, if that shows without trying.
     pub fn defect(&self) -> Option<String> {
-        if which::which_in(self.name(), std::env::var_os("PATH"), &self.folder).is_err() {
+        if which::which_in(&*self.name(), std::env::var_os("PATH"), &self.folder).is_err() {
             return Some(format!(
                 "{} was not found, or is not executable. Paths start at the config file's folder.",
                 self.name()
@@ -88,7 +111,8 @@ impl Program {
     fn script_defect(&self) -> Option<String> {
         // The last one counts, since a command's secrets can replace the inherited one.
         let search_path = self.environment.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.as_os_str());
-        script::defect(&self.arguments, &self.folder, search_path)
+        let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
+        script::defect(&arguments, &self.folder, search_path)
     }
 
     /// Returns when all its processes are gone, but for daemons that a command leaves as it exits by itself.
@@ -98,12 +122,12 @@ impl Program {
         variables: Vec<(String, OsString)>,
         deadline: Deadline,
         stop: &CancellationToken,
-        output: impl Fn(&[u8]),
+        output: impl Fn(Stream, &[u8]),
     ) -> Exit {
         let attempt = || self.supervise(&variables, deadline.clone(), stop, &output);
         match outlast_shortage(stop, attempt).await {
-            Some(result) => result.unwrap_or_else(|error| Exit::NotStarted(error.to_string())),
-            None => Exit::Stopped,
+            Some(result) => result.unwrap_or_else(|error| Exit::not_started(&error)),
+            None => Exit::NEVER_STARTED,
         }
     }
 
@@ -113,16 +137,15 @@ impl Program {
         variables: &[(String, OsString)],
         mut deadline: Deadline,
         stop: &CancellationToken,
-        output: impl Fn(&[u8]),
+        output: impl Fn(Stream, &[u8]),
     ) -> io::Result<Exit> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reports, mut instructions) = UnixStream::from_std(ours)?.into_split();
-        let (reader, writer) = io::pipe()?;
-        let _ = nix::fcntl::fcntl(&reader, nix::fcntl::F_SETPIPE_SZ(PIPE_SIZE as i32));
-        let (mut pipe, mark) = (pipe::Receiver::from_owned_fd(reader.try_clone()?.into())?, Uuid::new_v4());
+        let (mut clocks, mark) = (Clocks::read(), Uuid::new_v4());
         // This path still leads to the running program after an upgrade has replaced the file.
-        let mut child = Command::new("/proc/self/exe")
+        let mut watchdog = Command::new("/proc/self/exe");
+        watchdog
             .arg0("build-watchdog")
             .args(["watchdog", &self.grace.as_millis().to_string(), "--"])
             .args(&self.arguments)
@@ -132,27 +155,26 @@ impl Program {
             .envs(variables.iter().cloned())
             .envs(run_lock::variable())
             .env(MARK, mark.to_string())
-            .process_group(0)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(writer)
-            .stderr(reader)
-            .spawn()?;
+            .stdin(OwnedFd::from(theirs));
+        let mut streams = match &self.local_writers {
+            Some(writers) => Streams::attached(&mut watchdog, writers)?,
+            None => Streams::captured(&mut watchdog)?,
+        };
+        let mut child = watchdog.spawn()?;
+        // It holds the watchdog's end of the socket, which would hide the watchdog's death.
+        drop(watchdog);
         // It stays for as long as a daemon has the pipe.
         tokio::spawn(async move { child.wait().await });
 
-        let (mut reports, mut buffer) = (BufReader::new(reports).lines(), vec![0; 64 * 1024]);
-        let (mut next, mut stopping, mut open, mut session) =
-            (Some(Instruction::until(deadline.at())), false, true, None);
+        let mut reports = BufReader::new(reports).lines();
+        let (mut next, mut stopping, mut session) = (Some(clocks.until(deadline.at())), false, None);
         let (exit, leftovers) = loop {
             if let Some(instruction) = next.take() {
                 let _ = instructions.write_all(protocol::line(&instruction).as_bytes()).await;
             }
             tokio::select! {
-                read = pipe.read(&mut buffer), if open => match read {
-                    Ok(count @ 1..) => output(&buffer[..count]),
-                    _ => open = false,
-                },
-                () = deadline.moved() => next = Some(Instruction::until(deadline.at())),
+                () = streams.relay(&output) => {}
+                () = deadline.moved() => next = Some(clocks.until(deadline.at())),
                 () = stop.cancelled(), if !stopping => (next, stopping) = (Some(Instruction::Stop), true),
                 report = reports.next_line() => match report.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()) {
                     Some(Report::Started(id)) => session = Some(Pid::from_raw(id)),
@@ -162,17 +184,10 @@ impl Program {
                 },
             }
         };
-        // A daemon may keep the pipe open, so take what is there and do not wait.
-        if let Ok(pipe) = pipe.into_nonblocking_fd() {
-            let mut rest = Vec::new();
-            let _ = File::from(pipe).take(PIPE_SIZE as u64).read_to_end(&mut rest);
-            if !rest.is_empty() {
-                output(&rest);
-            }
-        }
-        for notice in leftovers.notices(self.name()) {
-            output(format!("\n[{notice}]\n").as_bytes());
-        }
+        let notices: String = leftovers.notices(&self.name()).map(|notice| format!("\n[{notice}]\n")).collect();
+        let terminal = streams.finish(&notices, &output);
+        let _ = timeout(LAST_OUTPUT, self.output_shown()).await;
+        drop(terminal);
         Ok(exit)
     }
 }
@@ -218,6 +233,12 @@ async fn kill_orphans(session: Option<Pid>, mark: Uuid) -> Exit {
     Exit::WatchdogLost
 }
 
+/// Has the runtime tell when `file` is ready.
+fn register(file: impl Into<OwnedFd>, interest: Interest) -> io::Result<AsyncFd<File>> {
+    // SAFETY: a `File` owns its descriptor, and nothing replaces it.
+    Ok(unsafe { AsyncFd::register_with_interest(File::from(file.into()), interest) }?)
+}
+
 /// Whether the process or the machine is out of file descriptors, processes or memory.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(
@@ -250,7 +271,7 @@ impl Exit {
     /// What went wrong, if anything did.
     pub fn error(&self, program: &Program) -> Option<String> {
         let name = program.name();
-        if matches!(self, Self::Code(1..) | Self::NotStarted(_))
+        if matches!(self, Self::Code(1..) | Self::NotStarted { .. })
             && let Some(defect) = program.script_defect()
         {
             let what = if let Self::Code(code) = self {
@@ -263,9 +284,11 @@ impl Exit {
         Some(match self {
             Self::Code(0) => return None,
             Self::Code(code) => format!("{name} exited with status {code}. Its output has the cause."),
-            Self::Signal(signal) => format!("{name} was killed by {signal}."),
-            Self::Stopped => format!("{name} was stopped."),
-            Self::NotStarted(cause) => {
+            Self::Signal(number) => {
+                format!("{name} was killed by {}.", Signal::try_from(*number).map_or("a signal", Signal::as_str))
+            }
+            Self::Stopped(_) => format!("{name} was stopped."),
+            Self::NotStarted { cause, .. } => {
                 format!("{name} could not be started: {cause}. Check that it exists and is executable.")
             }
             Self::Expired => format!("{name} was killed because its lease could not be renewed in time."),

@@ -76,9 +76,9 @@ impl Process {
         let _ = kill(self.id, signal);
     }
 
-    /// The pipe that is its standard input.
+    /// The pipe that is its standard input, unless that is the command's own: reading that makes it no filter.
     pub fn input(&self) -> Option<u64> {
-        self.pipe(0)
+        self.pipe(0).filter(|input| Some(*input) != pipe(Pid::this(), 0))
     }
 
     /// The pipes that are its standard output and error.

@@ -1,40 +1,46 @@
 //! The watchdog process. Its standard input is a socket to its replica. Its standard output is the
 //! pipe that the command writes to, and its standard error is the reading end of that pipe.
+//! For an attached command, that pipe can be a pseudo-terminal, and an [`Attachment`] names the other streams.
 
 use std::{
+    ffi::OsString,
     fs::File,
     io::{self, Write},
     os::{
-        fd::AsFd,
-        unix::{net, process::CommandExt},
+        fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+        unix::{
+            net,
+            process::{CommandExt, ExitStatusExt},
+        },
     },
-    process::{Command, Stdio},
+    process::{Command, ExitStatus},
     time::Duration,
 };
 
 use nix::{
     errno::Errno,
-    fcntl::{F_SETFL, OFlag, fcntl},
+    fcntl::{F_SETFD, F_SETFL, FdFlag, OFlag, fcntl},
+    libc,
     sys::{
         prctl,
         signal::{SigHandler, Signal},
-        wait::{WaitPidFlag, WaitStatus, waitpid},
     },
-    unistd::{Pid, dup2_stdout, setsid},
+    unistd::{Pid, dup2_stdin, dup2_stdout, getsid, setpgid, setsid, tcsetpgrp},
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{UnixStream, unix::OwnedReadHalf},
     signal::unix::{SignalKind, signal},
-    time::sleep,
 };
 
 use super::{
+    alarm::Alarm,
     filters::Carriers,
     is_shortage,
-    protocol::{Exit, Instruction, Leftovers, Report, line, monotonic},
+    protocol::{Attachment, Exit, Instruction, Leftovers, Report, line, monotonic},
     run_lock,
     table::descendants,
+    terminal::without_job_control,
     termination::{Termination, leftovers},
 };
 
@@ -48,18 +54,47 @@ const FLUSH_TIME: Duration = Duration::from_millis(200);
 
 type Instructions = Lines<BufReader<OwnedReadHalf>>;
 
-pub fn main(grace: Duration, command: &[String]) -> io::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(run(grace, command))?;
-    discard_output()
+/// The streams that an [`Attachment`] names.
+#[derive(Default)]
+struct Inherited {
+    input: Option<OwnedFd>,
+    error: Option<OwnedFd>,
+    terminal: Option<OwnedFd>,
+    readers: Vec<OwnedFd>,
 }
 
-async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
+impl Inherited {
+    fn take() -> io::Result<Self> {
+        let Ok(text) = std::env::var(Attachment::VARIABLE) else { return Ok(Self::default()) };
+        let Attachment { input, error, terminal, readers } = serde_json::from_str(&text)?;
+        let own = |descriptor| {
+            // SAFETY: it was opened for this process, and is named only once.
+            let file = unsafe { OwnedFd::from_raw_fd(descriptor) };
+            fcntl(&file, F_SETFD(FdFlag::FD_CLOEXEC)).map(|_| file)
+        };
+        Ok(Self {
+            input: Some(own(input)?),
+            error: Some(own(error)?),
+            terminal: terminal.map(own).transpose()?,
+            readers: readers.into_iter().map(own).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+pub fn main(grace: Duration, command: &[OsString]) -> io::Result<()> {
+    let mut streams = Inherited::take()?;
+    let readers = std::mem::take(&mut streams.readers);
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(run(grace, command, streams))?;
+    discard_output(readers)
+}
+
+async fn run(grace: Duration, command: &[OsString], streams: Inherited) -> io::Result<()> {
     // Under another name, `pkill soloist` does not take the watchdogs along with their replica.
     prctl::set_name(c"build-watchdog")?;
     // The command's orphans come here, so all that it started stays below this process.
     prctl::set_child_subreaper(true)?;
     let _unheeded = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
-    let children = signal(SignalKind::child())?;
+    let (children, alarm) = (signal(SignalKind::child())?, Alarm::new()?);
     let socket = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
     let (instructions, mut reports) = UnixStream::from_std(socket.try_clone()?)?.into_split();
@@ -68,13 +103,14 @@ async fn run(grace: Duration, command: &[String]) -> io::Result<()> {
     let lock = run_lock::take();
     let ended = |exit: Exit| Report::Ended { exit, leftovers: Leftovers::default() };
     let report = match next(&mut instructions).await {
-        Some(Instruction::Until(deadline)) if deadline > monotonic() => match spawn(command, socket) {
-            Ok(leader) => {
-                let watched = Watched { leader, deadline, grace, exit: None, is_patient: true, phase: Phase::Running };
-                watched.watch(&mut instructions, children).await
+        Some(Instruction::Until(deadline)) if deadline > monotonic() => match spawn(command, socket, streams) {
+            Ok((leader, session)) => {
+                let watched =
+                    Watched { leader, session, deadline, grace, exit: None, is_patient: true, phase: Phase::Running };
+                watched.watch(&mut instructions, children, alarm).await
             }
             Err(error) if is_shortage(&error) => Report::Shortage(error.raw_os_error().unwrap_or_default()),
-            Err(error) => ended(Exit::NotStarted(error.to_string())),
+            Err(error) => ended(Exit::not_started(&error)),
         },
         _ => ended(Exit::Expired),
     };
@@ -92,9 +128,13 @@ async fn next(instructions: &mut Instructions) -> Option<Instruction> {
     serde_json::from_str(&instructions.next_line().await.ok()??).ok()
 }
 
-/// Reads the pipe for as long as a daemon has it, or the daemon would die at its next write.
-fn discard_output() -> io::Result<()> {
-    dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+/// Reads each stream for as long as a daemon has it, or the daemon would die at its next write.
+fn discard_output(readers: Vec<OwnedFd>) -> io::Result<()> {
+    // A command has at most three, so they take the places of the standard streams, which stay open below.
+    let (count, mut readers) = (readers.len(), readers.into_iter());
+    let mut next = || readers.next().map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok);
+    dup2_stdin(next()?)?;
+    dup2_stdout(next()?)?;
     // SAFETY: no handler is installed, and once the runtime's handlers are gone nothing uses the other descriptors.
     // They are closed because one is the lock that would show the replica's builds as still running.
     unsafe {
@@ -102,20 +142,48 @@ fn discard_output() -> io::Result<()> {
         for ending in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
             nix::sys::signal::signal(ending, SigHandler::SigDfl)?;
         }
-        nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0);
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
     }
-    let mut pipe = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    fcntl(&pipe, F_SETFL(OFlag::empty()))?;
-    io::copy(&mut pipe, &mut io::sink()).map(drop)
+    let discard = |reader: BorrowedFd| {
+        fcntl(reader, F_SETFL(OFlag::empty()))?;
+        io::copy(&mut File::from(reader.try_clone_to_owned()?), &mut io::sink()).map(drop)
+    };
+    std::thread::scope(|scope| {
+        if count > 0 {
+            scope.spawn(|| discard(io::stdin().as_fd()));
+        }
+        if count > 1 {
+            scope.spawn(|| discard(io::stdout().as_fd()));
+        }
+        discard(io::stderr().as_fd())
+    })
 }
 
-fn spawn(command: &[String], mut replica: net::UnixStream) -> io::Result<Pid> {
+/// Gives the command's process and its session.
+fn spawn(command: &[OsString], mut replica: net::UnixStream, streams: Inherited) -> io::Result<(Pid, Pid)> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let Inherited { input, error, terminal, .. } = streams;
+    dup2_stdin(input.map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?)?;
     let mut command = Command::new(program);
-    command.args(arguments).env_remove(run_lock::VARIABLE).stdin(Stdio::null()).stderr(io::stdout());
+    command.args(arguments).env_remove(run_lock::VARIABLE).env_remove(Attachment::VARIABLE);
+    command.stderr(error.map_or_else(|| io::stdout().as_fd().try_clone_to_owned(), Ok)?);
+    // The exit of a session's leader sends SIGHUP to those at its terminal, which would end the command's filters
+    // before their last lines. So with a terminal, this process leads the session.
+    let own_session = terminal.is_some().then(Pid::this);
+    if let Some(terminal) = &terminal {
+        // SAFETY: the descriptor is open, and TIOCSCTTY takes a number.
+        Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) })?;
+    }
     // The leader reports itself before it runs, so its session is known whenever this process is killed.
     let prepare = move || {
-        let session = setsid()?;
+        let session = match &terminal {
+            Some(terminal) => {
+                setpgid(Pid::this(), Pid::this())?;
+                without_job_control(|| tcsetpgrp(terminal, Pid::this()))?;
+                getsid(None)?
+            }
+            None => setsid()?,
+        };
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let mut report = [b' '; 32];
         serde_json::to_writer(&mut report[..31], &Report::Started(session.as_raw()))?;
@@ -124,11 +192,13 @@ fn spawn(command: &[String], mut replica: net::UnixStream) -> io::Result<Pid> {
     };
     // SAFETY: its calls are async-signal-safe, and it allocates nothing, since any report fits.
     unsafe { command.pre_exec(prepare) };
-    Ok(Pid::from_raw(command.spawn()?.id() as i32))
+    let leader = Pid::from_raw(command.spawn()?.id() as i32);
+    Ok((leader, own_session.unwrap_or(leader)))
 }
 
 struct Watched {
     leader: Pid,
+    session: Pid,
     deadline: Duration,
     grace: Duration,
     /// How the leader ended.
@@ -147,16 +217,28 @@ enum Phase {
     /// It was told to stop, so all that it started is being ended.
     Stopping(Termination),
     /// The lease is over, or the replica is gone. It holds the result, unless the leader got through.
-    Killing(Option<Exit>),
+    Killing(Option<Interruption>),
+}
+
+#[derive(Clone, Copy)]
+enum Interruption {
+    Stopped,
+    Expired,
 }
 
 impl Watched {
-    async fn watch(mut self, instructions: &mut Instructions, mut children: tokio::signal::unix::Signal) -> Report {
+    async fn watch(
+        mut self,
+        instructions: &mut Instructions,
+        mut children: tokio::signal::unix::Signal,
+        alarm: Alarm,
+    ) -> Report {
         let mut replica_lives = true;
         while self.reap() {
             let left = self.deadline.saturating_sub(monotonic());
             if left.is_zero() && !matches!(self.phase, Phase::Killing(_)) {
-                self.phase = Phase::Killing(self.interruption().or(self.exit.is_none().then_some(Exit::Expired)));
+                self.phase =
+                    Phase::Killing(self.interruption().or(self.exit.is_none().then_some(Interruption::Expired)));
             }
             // It checks twice, since one reading of the table can miss a process that forks and exits meanwhile.
             if self.advance().unwrap_or(false) && self.advance().unwrap_or(false) {
@@ -175,11 +257,15 @@ impl Watched {
                     None => (replica_lives, self.deadline) = (false, Duration::ZERO),
                 },
                 _ = children.recv() => {}
-                () = sleep(if matches!(self.phase, Phase::Running) { left } else { CHECK }) => {}
+                () = alarm.sleep(if matches!(self.phase, Phase::Running) { left } else { CHECK }) => {}
             }
         }
-        let exit = self.exit.take().unwrap_or(Exit::Signal("a signal".into()));
-        let exit = self.interruption().filter(|_| exit != Exit::Code(0)).unwrap_or(exit);
+        let exit = self.exit.take().unwrap_or(Exit::Signal(libc::SIGKILL));
+        let exit = match self.interruption().filter(|_| exit != Exit::Code(0)) {
+            Some(Interruption::Stopped) => Exit::Stopped(exit.status()),
+            Some(Interruption::Expired) => Exit::Expired,
+            None => exit,
+        };
         let leftovers = match self.phase {
             Phase::EndingLeftovers(termination, carriers) => {
                 Leftovers { stopped: termination.signalled, cut: termination.cut, holding: carriers.holding }
@@ -189,10 +275,10 @@ impl Watched {
         Report::Ended { exit, leftovers }
     }
 
-    fn interruption(&self) -> Option<Exit> {
+    fn interruption(&self) -> Option<Interruption> {
         match &self.phase {
-            Phase::Stopping(_) => Some(Exit::Stopped),
-            Phase::Killing(exit) => exit.clone(),
+            Phase::Stopping(_) => Some(Interruption::Stopped),
+            Phase::Killing(interruption) => *interruption,
             _ => None,
         }
     }
@@ -203,18 +289,18 @@ impl Watched {
             Phase::Running => {}
             Phase::Settling(since) => {
                 let (all, waited) = (descendants()?, monotonic() - *since);
-                let members: Vec<_> = all.iter().filter(|process| process.session == self.leader).collect();
+                let members: Vec<_> = all.iter().filter(|process| process.session == self.session).collect();
                 if members.is_empty() {
                     return Ok(true);
                 }
                 let is_busy = self.is_patient && members.iter().any(|member| member.is_busy);
                 if waited > if is_busy { LONGEST_SETTLE } else { SETTLE } {
-                    let termination = Termination::after_exit(&leftovers(all, self.leader).0, self.grace);
+                    let termination = Termination::after_exit(&leftovers(all, self.session).0, self.grace);
                     self.phase = Phase::EndingLeftovers(termination, Carriers::default());
                 }
             }
             Phase::EndingLeftovers(termination, carriers) => {
-                let (leftovers, staying) = leftovers(descendants()?, self.leader);
+                let (leftovers, staying) = leftovers(descendants()?, self.session);
                 termination.advance(&leftovers, self.is_patient);
                 return Ok(leftovers.is_empty() && (carriers.are_done(staying, self.grace / 2) || !self.is_patient));
             }
@@ -227,16 +313,16 @@ impl Watched {
     /// Tells whether any child is left.
     fn reap(&mut self) -> bool {
         loop {
-            let exit = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(id, code)) if id == self.leader => Exit::Code(code),
-                Ok(WaitStatus::Signaled(id, signal, _)) if id == self.leader => Exit::Signal(signal.to_string()),
+            let mut status = 0;
+            // SAFETY: it writes one int. nix's wrapper would lose the status after a real-time signal.
+            match Errno::result(unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) }) {
+                Ok(id) if id == self.leader.as_raw() => {}
                 Err(Errno::ECHILD) => return false,
-                // nix has no name for a real-time signal, and reports such an end as an error.
-                Err(Errno::EINVAL) => continue,
-                Ok(WaitStatus::StillAlive) | Err(_) => return true,
+                Ok(0) | Err(_) => return true,
                 Ok(_) => continue,
-            };
-            self.exit = Some(exit);
+            }
+            let status = ExitStatus::from_raw(status);
+            self.exit = status.code().map(Exit::Code).or(status.signal().map(Exit::Signal));
             if matches!(self.phase, Phase::Running) {
                 self.phase = Phase::Settling(monotonic());
             }
