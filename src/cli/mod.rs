@@ -76,7 +76,7 @@ enum Command {
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    Watchdog { grace_millis: u64, command: Vec<String> },
+    Watchdog { grace_millis: u64, command: Vec<OsString> },
 }
 
 #[derive(Subcommand)]

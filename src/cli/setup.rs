@@ -36,7 +36,7 @@ pub async fn check(file: Option<&Path>) -> Result<ExitCode> {
         findings.push(("postgres".into(), programs.map(|()| format!("private, in {}", config.data_dir().display()))));
     }
     for (key, program) in config.programs() {
-        findings.push((key, program.defect().map_or_else(|| Ok(program.name().to_owned()), Err)));
+        findings.push((key, program.defect().map_or_else(|| Ok(program.name().into_owned()), Err)));
     }
     if config.publish.is_none() {
         show::line("note  there is no [publish] section, so every publish is refused")?;

@@ -32,7 +32,7 @@ impl Job for CommandJob {
         let (variables, stop) =
             (variables.map(|(name, value)| (name.into(), value.into())).into(), run.stop.child_token());
         let mut running =
-            std::pin::pin!(self.program.run(variables, run.deadline, &stop, |bytes| run.output.write(bytes)));
+            std::pin::pin!(self.program.run(variables, run.deadline, &stop, |_, bytes| run.output.write(bytes)));
         let exit = match self.timeout {
             None => running.await,
             Some(limit) => match tokio::time::timeout(limit.0, &mut running).await {
@@ -40,7 +40,7 @@ impl Job for CommandJob {
                 Err(_) => {
                     stop.cancel();
                     match running.await {
-                        Exit::Stopped => {
+                        Exit::Stopped(_) => {
                             return Err(format!(
                                 "The run timed out after {limit}. Make it faster, or raise its timeout."
                             ));

@@ -6,6 +6,7 @@ mod jobs;
 pub mod process;
 pub mod providers;
 mod remote;
+pub mod secret_variables;
 pub mod sinks;
 
 pub use self::process::hand_down_lock;
