@@ -75,7 +75,8 @@
 //!
 //! [`Coordinator::send_as`] checks a request against a [`Caller`]'s role and apps, as the HTTP API does.
 //! If your builds run on another service, implement [`BuildService`] and wrap it in [`Remote`]. They then survive the
-//! replica that started them.
+//! replica that started them. To run a build in the caller's own process, publish with a [`LeaseRequest`], and then send
+//! [`StartBuild`], [`RenewLease`], [`AppendLog`] and [`FinishBuild`].
 
 // Each module imports only from those in the groups above it.
 mod value;
@@ -109,22 +110,25 @@ pub use self::{
         Alert, Delivery, DeliveryStatus, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome,
         SinkAnswer, TestSink,
     },
-    build::{Build, BuildEnd, BuildLog, BuildService, Orchestrator, Remote, RemoteError, RemoteErrorKind, RemoteState},
+    build::{
+        AppendLog, Build, BuildEnd, BuildLog, BuildService, FinalStatus, FinishBuild, LeaseState, LogOffset,
+        Orchestrator, Remote, RemoteError, RemoteErrorKind, RemoteState, RenewLease, StartBuild, StopReason,
+    },
     coordinator::{Builder, Coordinator, GetHealth, GetMetrics, Health, Prune, Request, StoreHealth, check_stores},
     delivery::{EventNotification, LogSink, Notification, Reached, Sink, SinkError, SinkFilter},
     event::{EventPage, ListEvents, Order, Since},
     job::{Job, JobOutput, JobRun, ListJobs, ListRuns, PauseJob, ResumeJob, RunJob, Schedule},
     lease::{Deadline, DeclareDead, LeaseClock, ListReplicas, Replica},
     publish::{
-        Cancel, DeleteApp, Freeze, GetApp, GetDeployment, GetResult, IfBusy, ListApps, ListDeployments, LogFrom,
-        LogPage, Publish, PublishOutcome, ReadLog, Rollback, Spec, Unfreeze,
+        Cancel, DeleteApp, Freeze, GetApp, GetDeployment, GetResult, IfBusy, LeaseRequest, ListApps, ListDeployments,
+        LogFrom, LogPage, Publish, PublishOutcome, ReadLog, ResetSequence, Rollback, Spec, Unfreeze,
     },
     runtime::ActorHealth,
     value::{
         AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Code, Deployment, Error, Event,
         EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, MaskedLines, Name, Page,
-        Paging, Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, SandboxId, Settings,
-        Severity, Slug, Status, Stream, Subject, Workspace, WorkspaceState, causes, shorten,
+        Paging, Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, Runner, SandboxId, Settings,
+        Severity, Silence, Slug, Status, Stream, Subject, Workspace, WorkspaceState, causes, shorten,
     },
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxProvider},
 };

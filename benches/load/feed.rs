@@ -35,7 +35,8 @@ pub async fn run() {
         _ = load => panic!("the load ended first"),
     }
 
-    reader.get("/v1/events").await.is(200);
+    pause(1000).await;
+    until("all has ended", async || site.world.count("new_events").await == 0).await;
     let events = setting("BENCH_EVENTS", 10_000_000);
     site.world.sql(&SEED.replace(":events", &events.to_string())).await;
     site.world.sql("VACUUM ANALYZE events").await;

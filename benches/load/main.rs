@@ -7,6 +7,7 @@ mod etcd_grpc;
 mod feed;
 mod handle;
 mod latencies;
+mod lock;
 mod others;
 mod paired;
 mod peers;
@@ -118,6 +119,9 @@ async fn main() {
     }
     if wanted("latencies") {
         latencies::run().await;
+    }
+    if wanted("lock") && std::env::var_os("PEERS").is_some() {
+        lock::run().await;
     }
     // The long ones run only by name.
     if named("replicas") {

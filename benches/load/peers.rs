@@ -72,7 +72,7 @@ pub async fn restate(load: Load, options: &[&str]) -> Figures {
     figures(load, &server, traffic.drive(&[ingress], load.connections(), length())).await
 }
 
-pub async fn etcd(load: Load, grpc: bool) -> Figures {
+pub async fn start_etcd() -> (Process, tempfile::TempDir, SocketAddr) {
     let (folder, address, peer) = (tempfile::tempdir().unwrap(), own_address(), own_address());
     let options = format!(
         "--data-dir data --listen-client-urls http://{address} --advertise-client-urls http://{address} --listen-peer-urls http://{peer} \
@@ -80,6 +80,11 @@ pub async fn etcd(load: Load, grpc: bool) -> Figures {
     );
     let server = Process::listening(Command::new("etcd").args(options.split(' ')).current_dir(&folder), address).await;
     succeeds(|| http_client().get(format!("http://{address}/health"))).await;
+    (server, folder, address)
+}
+
+pub async fn etcd(load: Load, grpc: bool) -> Figures {
+    let (server, _folder, address) = start_etcd().await;
     if grpc {
         return figures(load, &server, etcd_grpc::drive(address, load)).await;
     }

@@ -11,15 +11,21 @@ sequence=$(git rev-list --count HEAD)
 status=0
 result=$(soloist publish "$1" --queue --json --revision "$(git rev-parse HEAD)" --sequence "$sequence") || status=$?
 
-# A publish with no sequence, such as a rollback, can supersede this one too.
+# A higher sequence alone proves nothing: it can be a mistake, or come from another branch. And a publish with none,
+# such as a rollback, can supersede this one too. So the deployment that won must be of a commit that holds this one.
 replaced_by_newer() {
-    soloist history "$1" --json --limit 1000 | jq -e --argjson ours "$result" \
-        'any(.items[]; .id == $ours.replaced_by and .sequence >= $ours.sequence)' >/dev/null
+    local highest revision
+    highest=$(soloist status "$1" --json | jq .sequence)
+    revision=$(soloist history "$1" --json --limit 1000 | jq -r --argjson ours "$result" --argjson highest "$highest" \
+        'first(.items[] | select(if $ours.replaced_by then .id == $ours.replaced_by else .sequence == $highest end)).revision')
+    [[ $revision =~ ^[0-9a-f]{7,64}$ ]] || return 1
+    git cat-file -e "$revision" 2>/dev/null || git fetch --quiet origin "$revision" || return 1
+    git merge-base --is-ancestor HEAD "$revision"
 }
 outcome=$(jq -r '.code // .status' <<<"$result")
 if [[ $outcome == succeeded ]]; then
     echo "Published."
-elif [[ $outcome == stale_sequence ]] || { [[ $outcome == superseded ]] && replaced_by_newer "$1"; }; then
+elif [[ $outcome == stale_sequence || $outcome == superseded ]] && replaced_by_newer "$1"; then
     echo "Not published: a newer commit took its place."
 else
     echo "$result" >&2

@@ -9,7 +9,9 @@ use std::{
 use anyhow::{Result, anyhow};
 use reqwest::{Client, Method, RequestBuilder, Response, header::AUTHORIZATION};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use soloist_actors::{Backoff, Code, Health, Page, Paging};
+use uuid::Uuid;
 
 use super::{TRY_LATER, show};
 use crate::{
@@ -33,7 +35,15 @@ pub struct Api {
 
 impl Api {
     pub fn new(url: &str, token: Option<&str>, json: bool) -> Result<Self> {
-        let address = Address::parse(url).map_err(|error| anyhow!("SOLOIST_URL: {error}"))?;
+        // Only on this machine is it safe to guess: a token must not cross a network in the clear by accident.
+        let on_loopback = || {
+            Address::parse(&format!("http://{}", url.trim()))
+                .ok()
+                .filter(|it| it.0.host_str().is_some_and(Address::names_loopback))
+        };
+        let address = Address::parse(url).ok().or_else(on_loopback).ok_or_else(|| {
+            anyhow!("The server's address (--url or SOLOIST_URL) is not a URL. Write it as https://HOST, or http://HOST:PORT without TLS.")
+        })?;
         let mut builder = client::builder(&address).read_timeout(SILENCE_LIMIT);
         if let Some(token) = token.map(|token| token.trim_prefix('\u{feff}').trim()) {
             builder = builder.default_headers(client::secret_header(AUTHORIZATION, &format!("Bearer {token}"))?);
@@ -60,6 +70,18 @@ impl Api {
         let reply = self.send(request).await?.bytes().await.map_err(|error| self.unreachable(error))?;
         serde_json::from_slice(&reply)
             .map_err(|error| anyhow!("The reply is not Soloist's: {error}. Check SOLOIST_URL."))
+    }
+
+    /// One attempt at a request under a deployment's lease.
+    pub async fn under_lease<T: DeserializeOwned>(
+        &self,
+        id: Uuid,
+        action: &str,
+        body: &impl Serialize,
+        limit: Duration,
+    ) -> Result<T, Problem> {
+        let request = self.request(Method::POST, &["deployments", &id.to_string(), action]).json(body).timeout(limit);
+        self.attempt(request).await?.json().await.map_err(|error| self.unreachable(error))
     }
 
     /// Up to `limit` items of a list, over as many pages as that takes.
@@ -165,6 +187,12 @@ impl Api {
         }
         Ok(code)
     }
+}
+
+/// A body without its fields that are null or false, since a replica of 0.1.0 refuses those that it does not know.
+pub fn given(mut body: Value) -> Value {
+    body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != false));
+    body
 }
 
 /// Whether the server, or its database, is away for now.

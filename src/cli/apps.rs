@@ -1,19 +1,20 @@
 //! Commands about apps and their deployments.
 
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::Subcommand;
+use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::json;
-use soloist_actors::{App, AppId, Deployment, Reason, Status};
+use soloist_actors::{App, AppId, Deployment, Period, Reason, Runner, Status};
 use uuid::Uuid;
 
 use super::{
-    api::{ALL, Api, Limit},
+    api::{ALL, Api, Limit, given},
     follow, show,
 };
 
@@ -49,6 +50,9 @@ pub enum Command {
         /// Free the app even if the build may still be running
         #[arg(long)]
         force: bool,
+        /// Also cancel the publish that is queued behind it, which would otherwise start next
+        #[arg(long)]
+        all: bool,
         /// Exit once the cancel is on record
         #[arg(long)]
         no_wait: bool,
@@ -58,11 +62,38 @@ pub enum Command {
         app: AppId,
         #[arg(long)]
         reason: Option<Reason>,
+        /// End it after this time, such as 2d
+        #[arg(long = "for", value_name = "LENGTH")]
+        length: Option<Period>,
+        /// End it at this time, such as 2027-01-31T09:00:00Z
+        #[arg(long, conflicts_with = "length", value_parser = time)]
+        until: Option<Timestamp>,
+        /// Take the place of another freeze
+        #[arg(long)]
+        replace: bool,
     },
-    /// Lift a freeze
+    /// Lift a freeze, which starts what it holds back
     Unfreeze { app: AppId },
     /// Forget an app with its history, and free its slug
-    Delete { app: AppId },
+    Delete {
+        app: AppId,
+        /// Do not ask, even at a terminal
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Forget the highest sequence that an app has accepted, as after a publish with a wrong one
+    ResetSequence {
+        app: AppId,
+        /// Set it to this instead
+        #[arg(long, value_parser = crate::wording::parse::<i64>)]
+        to: Option<i64>,
+    },
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    text.trim()
+        .parse()
+        .map_err(|_| "write a time with its zone, such as 2027-01-31T09:00:00Z or 2027-01-31T10:00+01:00")
 }
 
 impl Command {
@@ -82,7 +113,7 @@ impl Command {
                             app.app.to_string(),
                             app.slug.to_string(),
                             brief(&app.live),
-                            brief(&app.running),
+                            brief(&app.running) + if app.silence.is_some() { " (not heard from)" } else { "" },
                             brief(&app.queued),
                             frozen,
                         ]
@@ -97,25 +128,43 @@ impl Command {
                     |d: &Deployment| {
                         let (revision, error) = (show::or_dash(d.revision.as_ref()), show::or_dash(d.error.as_ref()));
                         let (created, took) = (show::time(d.created_at), show::took(d.started_at, d.finished_at));
-                        [d.id.to_string(), d.status.as_str().into(), revision, d.by.clone(), created, took, error]
+                        let canceller = d.cancelled_by.as_ref().filter(|_| d.status == Status::Cancelled);
+                        let status = canceller.map_or(d.status.as_str().into(), |by| format!("cancelled by {by}"));
+                        [d.id.to_string(), status, revision, d.by.clone(), created, took, error]
                     },
                 )
             }
             Self::Logs { target, follow, tail } => logs(api, find(api, &target, true).await?, follow, tail).await,
-            Self::Cancel { target, force, no_wait } => {
-                cancel(api, find(api, &target, false).await?, force, no_wait).await
+            Self::Cancel { target, force, all, no_wait } => {
+                cancel(api, find(api, &target, false).await?, force, all, no_wait).await
             }
-            Self::Freeze { app, reason } => api.print(
-                &api.write(Method::PUT, &["apps", app.as_str(), "freeze"], &json!({ "reason": reason })).await?,
-                describe,
-            ),
+            Self::Freeze { app, reason, length, until, replace } => {
+                let body = given(json!({ "reason": reason, "for": length, "until": until, "replace": replace }));
+                let app: App = api.write(Method::PUT, &["apps", app.as_str(), "freeze"], &body).await?;
+                if app.live.is_none() && app.running.is_none() {
+                    show::note(format_args!(
+                        "{} has no release yet. If you meant another app, `soloist status` lists them.",
+                        app.app
+                    ));
+                }
+                api.print(&app, describe)
+            }
             Self::Unfreeze { app } => {
-                api.print(&api.call(api.request(Method::DELETE, &["apps", app.as_str(), "freeze"])).await?, describe)
+                let app: App = api.call(api.request(Method::DELETE, &["apps", app.as_str(), "freeze"])).await?;
+                note_waiting(&app);
+                api.print(&app, describe)
             }
-            Self::Delete { app } => {
+            Self::Delete { app, yes } => {
+                if !yes && io::stdin().is_terminal() {
+                    confirm_delete(&api.get(&["apps", app.as_str()]).await?)?;
+                }
                 api.send(api.request(Method::DELETE, &["apps", app.as_str()])).await?;
                 api.print(&json!({ "deleted": app }), |_| format!("Deleted {app}."))
             }
+            Self::ResetSequence { app, to } => api.print(
+                &api.write(Method::PUT, &["apps", app.as_str(), "sequence"], &json!({ "sequence": to })).await?,
+                describe,
+            ),
         }
     }
 }
@@ -137,10 +186,52 @@ fn describe(app: &App) -> String {
     };
     let (live, running, queued) = (deployment(&app.live), deployment(&app.running), deployment(&app.queued));
     let frozen = show::or_dash(app.frozen.as_ref().map(show::hold));
-    format!(
-        "app      {}\nslug     {}\nlive     {live}\nrunning  {running}\nqueued   {queued}\nfrozen   {frozen}",
-        app.app, app.slug
-    )
+    let mut text = format!(
+        "app      {}\nslug     {}\nlive     {live}\nrunning  {running}\nqueued   {queued}\nfrozen   {frozen}\nsequence {}",
+        app.app,
+        app.slug,
+        show::or_dash(app.sequence)
+    );
+    if let Some((silence, holder)) = app.silence.as_ref().zip(app.running.as_ref()) {
+        let owner = if holder.runner == Runner::Caller { "caller" } else { "replica" };
+        let since = silence.since.map(|since| format!(" since {}", show::time(since))).unwrap_or_default();
+        let next = silence.abandoned_at.map_or("Another replica will adopt it".into(), |at| {
+            format!("Unless it comes back, the app is freed at {}", show::time(at))
+        });
+        text += &format!(
+            "\n\nThe {owner} that runs the build has not been heard from{since}, and may be dead. {next}.\n\
+             If the build has certainly stopped, an admin can free the app now: soloist cancel {} --force",
+            holder.id
+        );
+    }
+    text
+}
+
+/// Names each deployment of the app that is about to start.
+fn note_waiting(app: &App) {
+    let waiting = app.running.iter().chain(&app.queued).filter(|deployment| deployment.status == Status::Queued);
+    for deployment @ Deployment { id, by, .. } in waiting {
+        let when = match &app.running {
+            Some(holder) if holder.id == *id => "now",
+            _ => "next",
+        };
+        show::note(format_args!(
+            "{}, queued by {by}, starts {when}. To stop it: soloist cancel {id}",
+            deployment.release()
+        ));
+    }
+}
+
+fn confirm_delete(App { app, live, .. }: &App) -> Result<()> {
+    let live = live.as_ref().map(|live| format!(" {} is live, and cannot be rolled back afterwards.", live.release()));
+    show::note(format_args!("This deletes the whole history and all logs of {app}.{}", live.unwrap_or_default()));
+    show::note(format_args!("To go on, type {app} or yes:"));
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    ensure!(
+        [app.as_str(), "yes", "y"].iter().any(|word| answer.trim().eq_ignore_ascii_case(word)),
+        "Nothing was deleted."
+    );
+    Ok(())
 }
 
 /// An app's id can be a UUID too, so one is taken for a deployment's only if there is such a deployment.
@@ -177,10 +268,26 @@ async fn logs(api: &Api, id: Uuid, keep_on: bool, tail: Option<u32>) -> Result<E
     Ok(ExitCode::SUCCESS)
 }
 
-async fn cancel(api: &Api, id: Uuid, force: bool, no_wait: bool) -> Result<ExitCode> {
+async fn cancel(api: &Api, id: Uuid, force: bool, with_successor: bool, no_wait: bool) -> Result<ExitCode> {
     let id = id.to_string();
-    let mut deployment: Deployment =
-        api.write(Method::POST, &["deployments", &id, "cancel"], &json!({ "force": force })).await?;
+    let path = ["deployments", &id, "cancel"];
+    // Read first: afterwards the successor may be building already, or be gone.
+    let app = api.get::<Deployment>(&path[..2]).await?.app;
+    let App { running, queued, frozen, .. } = api.get(&["apps", app.as_str()]).await?;
+    let body = given(json!({ "force": force, "with_successor": with_successor }));
+    let mut deployment: Deployment = api.write(Method::POST, &path, &body).await?;
+    if let Some(next @ Deployment { id, by, .. }) =
+        queued.filter(|_| running.is_some_and(|it| it.id == deployment.id)).as_ref()
+    {
+        let fate = match (with_successor, frozen.is_some() && !next.overrides_freeze) {
+            (true, _) => "was cancelled too.".into(),
+            (false, true) => format!("starts when the freeze ends. To stop it too: soloist cancel {id}"),
+            (false, false) => {
+                format!("starts next. To stop it too: soloist cancel {id}\nWith --all, cancel stops both at once.")
+            }
+        };
+        show::note(format_args!("{}, queued by {by}, {fate}", next.release()));
+    }
     while !no_wait && !deployment.status.is_final() {
         deployment = api.call(api.request(Method::GET, &["deployments", &id]).query(&[("wait", "30s")])).await?;
         if !deployment.status.is_final() {

@@ -81,7 +81,7 @@ impl Events {
     /// Gives the cursor from which to follow.
     async fn print_latest(&self, api: &Api, limit: u32) -> Result<EventId> {
         // Read first, so that whatever the rest does not find comes after it.
-        let end = self.read(api, None, &[("since", "9999-01-01")], 1, Order::Oldest, None).await?.next;
+        let end = self.read(api, None, &[("since", "0s")], 1, Order::Oldest, None).await?.next;
         let mut latest = Vec::<Event>::new();
         while let rest @ 1.. = limit - latest.len() as u32 {
             let before = latest.last().map(|oldest| oldest.id);

@@ -7,8 +7,10 @@ mod events;
 mod follow;
 mod jobs;
 mod publish;
+mod run;
 mod setup;
 mod show;
+mod signals;
 mod workspaces;
 
 use std::{ffi::OsString, io::ErrorKind, path::Path, process::ExitCode, time::Duration};
@@ -81,6 +83,8 @@ enum Command {
 
 #[derive(Subcommand)]
 enum ClientCommand {
+    /// Claim an app, and run its deploy command on this machine
+    Run(Box<run::Run>),
     /// Publish an app, follow the build and exit with its result
     Publish(publish::Publish),
     /// Publish an earlier release again
@@ -125,7 +129,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Client(command) => {
             let token =
                 cli.token.filter(|token| !token.trim().is_empty()).map(Ok).or_else(token_from_file).transpose()?;
-            return call(command, &Api::new(&cli.url, token.as_deref(), cli.json)?).await;
+            return call(command, &Api::new(&cli.url, token.as_deref(), cli.json)?, token).await;
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -142,8 +146,9 @@ fn token_from_file() -> Option<Result<String>> {
     Some(crate::config::read_secret_file("SOLOIST_TOKEN_FILE", &path))
 }
 
-async fn call(command: ClientCommand, api: &Api) -> Result<ExitCode> {
+async fn call(command: ClientCommand, api: &Api, token: Option<String>) -> Result<ExitCode> {
     match command {
+        ClientCommand::Run(run) => run.run(api, token).await,
         ClientCommand::Publish(publish) => publish.run(api).await,
         ClientCommand::Rollback(rollback) => rollback.run(api).await,
         ClientCommand::Apps(command) => command.run(api).await,

@@ -1,60 +1,73 @@
-//! `publish` and `rollback`.
+//! `publish` and `rollback`, and the request for a deployment that `run` shares with them.
 
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
 use reqwest::Method;
-use serde::Serialize;
-use serde_json::json;
-use soloist_actors::{AppId, Deployment, IdempotencyKey, IfBusy, Params, Revision, Slug, Spec};
+use serde_json::{Value, json};
+use soloist_actors::{AppId, Deployment, IdempotencyKey, IfBusy, LeaseRequest, Params, Revision, Slug, Spec};
 use uuid::Uuid;
 
-use super::{api::Api, follow, show};
+use super::{
+    api::{Api, given},
+    follow, show,
+    signals::Signals,
+};
 use crate::http::Problem;
 
 #[derive(Args)]
 pub struct Publish {
-    /// The app's id
-    app: AppId,
+    #[command(flatten)]
+    manner: Manner,
+    #[command(flatten)]
+    release: Release,
+    /// Exit once the publish is accepted
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    manner: Manner,
+    /// The revision or the id of a successful deployment [default: the release before the live one]
+    #[arg(long)]
+    to: Option<Revision>,
+    /// Exit once the rollback is accepted
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct Release {
     /// What to build, such as a commit or an image tag
     #[arg(long, short)]
-    revision: Option<Revision>,
+    pub revision: Option<Revision>,
     /// The app's link name [default: the present one; at first, the id as a DNS label]
     #[arg(long)]
     slug: Option<Slug>,
-    /// A value for the orchestrator; may be repeated
+    /// A value for the build; may be repeated
     #[arg(long = "param", short, value_name = "NAME=VALUE", value_parser = pair)]
     params: Vec<(String, String)>,
     /// The version's order; one below the highest accepted is refused
     #[arg(long, value_parser = crate::wording::parse::<i64>)]
     sequence: Option<i64>,
-    #[command(flatten)]
-    manner: Manner,
 }
 
 #[derive(Args)]
-pub struct Rollback {
+pub struct Manner {
     /// The app's id
     app: AppId,
-    /// A successful deployment [default: the release before the live one]
-    #[arg(long, value_parser = crate::wording::parse::<Uuid>)]
-    to: Option<Uuid>,
-    #[command(flatten)]
-    manner: Manner,
-}
-
-#[derive(Args)]
-struct Manner {
     /// If the app is being published, go next, in place of any publish that waits
     #[arg(long)]
     queue: bool,
-    /// Exit once the publish is accepted
+    /// Go ahead although the app is frozen, and before what the freeze holds back; for admins
     #[arg(long)]
-    no_wait: bool,
+    override_freeze: bool,
     /// If this publish is accepted, makes a repeat within 24 hours follow the same deployment
     #[arg(long)]
-    idempotency_key: Option<IdempotencyKey>,
+    pub idempotency_key: Option<IdempotencyKey>,
 }
 
 fn pair(text: &str) -> Result<(String, String)> {
@@ -63,66 +76,116 @@ fn pair(text: &str) -> Result<(String, String)> {
         .ok_or_else(|| anyhow!("write it as NAME=VALUE"))
 }
 
+/// The deployment whose result is the caller's.
+pub enum Answer {
+    Accepted(Deployment),
+    /// Someone else was first with the very same request.
+    Joined(Deployment),
+}
+
 impl Publish {
     pub async fn run(self, api: &Api) -> Result<ExitCode> {
-        let Self { app, revision, slug, params, sequence, manner } = self;
-        let spec = Spec {
-            slug,
-            revision,
-            params: Params::new(params)?,
-            if_busy: manner.if_busy(),
-            sequence,
-            ..Spec::default()
-        };
-        manner.ask(api, &app, "publish", &spec).await
+        conclude(api, self.manner.publish(api, self.release, None).await?, self.no_wait, &mut Signals::listen()?).await
     }
 }
 
 impl Rollback {
     pub async fn run(self, api: &Api) -> Result<ExitCode> {
-        self.manner.ask(api, &self.app, "rollback", &json!({ "to": self.to, "if_busy": self.manner.if_busy() })).await
+        conclude(api, self.manner.roll_back(api, self.to, None).await?, self.no_wait, &mut Signals::listen()?).await
     }
 }
 
+/// Follows a deployment that runs elsewhere, and exits with its result.
+pub async fn conclude(api: &Api, answer: Answer, no_wait: bool, signals: &mut Signals) -> Result<ExitCode> {
+    let (Answer::Accepted(mut deployment) | Answer::Joined(mut deployment)) = answer;
+    if !no_wait {
+        let id = deployment.id;
+        deployment = tokio::select! {
+            ended = follow::to_end(api, id) => ended?,
+            status = signals.next() => {
+                show::note(format_args!(
+                    "\nThe publish of {} goes on without this command, even if it is still queued.\n\
+                     To stop it: soloist cancel {id}\nTo follow it: soloist logs -f {id}",
+                    deployment.release()
+                ));
+                return Ok(status.into());
+            }
+        };
+    } else if deployment.replaced_by.is_some() {
+        deployment = follow::result_of(api, deployment.id).await?;
+    }
+    api.show(&deployment, follow::verdict)?;
+    Ok(follow::exit_code(&deployment))
+}
+
 impl Manner {
+    pub async fn publish(&self, api: &Api, release: Release, lease: Option<LeaseRequest>) -> Result<Answer> {
+        let Release { revision, slug, params, sequence } = release;
+        let (params, if_busy, override_freeze) = (Params::new(params)?, self.if_busy(), self.override_freeze);
+        let spec = Spec { slug, revision, params, if_busy, sequence, lease, override_freeze, ..Spec::default() };
+        self.ask(api, "publish", json!(spec)).await
+    }
+
+    pub async fn roll_back(&self, api: &Api, to: Option<Revision>, lease: Option<LeaseRequest>) -> Result<Answer> {
+        let body =
+            json!({ "to": to, "if_busy": self.if_busy(), "lease": lease, "override_freeze": self.override_freeze });
+        self.ask(api, "rollback", given(body)).await
+    }
+
     fn if_busy(&self) -> IfBusy {
         if self.queue { IfBusy::Queue } else { IfBusy::Reject }
     }
 
-    async fn ask(&self, api: &Api, app: &AppId, action: &str, body: &impl Serialize) -> Result<ExitCode> {
+    async fn ask(&self, api: &Api, action: &str, body: Value) -> Result<Answer> {
         // There is always a key, so that a retry after a lost reply cannot publish twice.
         let key = self.idempotency_key.as_ref().map_or_else(|| Uuid::new_v4().to_string(), ToString::to_string);
-        let request =
-            api.request(Method::POST, &["apps", app.as_str(), action]).header("Idempotency-Key", &key).json(body);
-        let mut deployment: Deployment = match api.call(request).await {
-            Ok(deployment) => deployment,
-            Err(error) if api.may_have_acted(&error) => {
-                return Err(error.context(format!(
-                    "A try may have got through, so repeat this with --idempotency-key {key}. The last try"
-                )));
+        let request = api.request(Method::POST, &["apps", self.app.as_str(), action]).header("Idempotency-Key", &key);
+        match api.call(request.json(&body)).await {
+            Ok(deployment) => {
+                announce(&deployment);
+                Ok(Answer::Accepted(deployment))
             }
-            Err(error) => api.get(&["deployments", &winner(app, error)?.to_string()]).await?,
-        };
-        if !self.no_wait {
-            deployment = follow::to_end(api, deployment.id).await?;
-        } else if deployment.replaced_by.is_some() {
-            deployment = follow::result_of(api, deployment.id).await?;
+            Err(error) if api.may_have_acted(&error) && body["lease"].is_object() => Err(error.context(
+                "Nothing was run. A try may have claimed the app, which is then free when its lease ends. The last try",
+            )),
+            Err(error) if api.may_have_acted(&error) => Err(error.context(format!(
+                "A try may have got through, so repeat this with --idempotency-key {key}. The last try"
+            ))),
+            Err(error) => {
+                Ok(Answer::Joined(api.get(&["deployments", &winner(api, &self.app, error)?.to_string()]).await?))
+            }
         }
-        api.show(&deployment, follow::verdict)?;
-        Ok(follow::exit_code(&deployment))
+    }
+}
+
+fn announce(deployment: &Deployment) {
+    let Deployment { app, revision, rollback_of, .. } = deployment;
+    if let Some(target) = rollback_of {
+        let revision = revision.as_ref().map(|revision| format!("{revision}, ")).unwrap_or_default();
+        show::note(format_args!("Rolling {app} back to {revision}the release of deployment {target}."));
+    }
+    if deployment.created_app {
+        show::note(format_args!("Created a new app, {app}. `soloist status` lists all apps."));
+    }
+    if deployment.overrides_freeze {
+        show::note(format_args!("This passes the freeze of {app}, which stays in place."));
     }
 }
 
 /// The deployment to follow after a lost race, if its result would be the caller's own.
-fn winner(app: &AppId, error: anyhow::Error) -> Result<Uuid> {
-    let Some(rival) = error.downcast_ref::<Problem>().and_then(|problem| problem.rival.as_ref()) else {
-        return Err(error);
-    };
+fn winner(api: &Api, app: &AppId, mut error: anyhow::Error) -> Result<Uuid> {
+    let Some(Problem { rival: Some(rival), detail, .. }) = error.downcast_mut() else { return Err(error) };
     let (id, who) = (rival.deployment_id, format!("{} since {}", rival.by, show::time(rival.since)));
     if rival.same_request {
         show::note(format_args!("{app} is already being published with the same request, by {who}."));
         return Ok(id);
     }
-    let revision = rival.revision.as_ref().map_or("no revision".into(), |revision| format!("revision {revision}"));
-    Err(error.context(format!("{app} is held by deployment {id} ({revision}, by {who}); --queue would go next")))
+    if !api.json {
+        let revision = rival.revision.as_ref().map_or("no revision".into(), |revision| format!("revision {revision}"));
+        let target = if rival.rollback_to.is_some() { " and name the target with --to" } else { "" };
+        *detail = format!(
+            "{app} is held by deployment {id} ({revision}, by {who}), so yours was not published. To go next, add --queue{target}."
+        );
+    }
+    Err(error)
 }

@@ -38,8 +38,8 @@ pub async fn check(file: Option<&Path>) -> Result<ExitCode> {
     for (key, program) in config.programs() {
         findings.push((key, program.defect().map_or_else(|| Ok(program.name().into_owned()), Err)));
     }
-    if config.publish.is_none() {
-        show::line("note  there is no [publish] section, so every publish is refused")?;
+    if config.publish.as_ref().is_none_or(|publish| publish.command.is_none() && publish.url.is_none()) {
+        show::line("note  [publish] has no command or url, so apps are deployed only by `soloist run`")?;
     }
     for name in &config.ignored {
         show::line(format_args!("note  {name} fits no key, and is ignored"))?;

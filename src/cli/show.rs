@@ -56,5 +56,6 @@ pub fn word(value: &impl Serialize) -> String {
 }
 
 pub fn hold(hold: &Hold) -> String {
-    format!("by {}{}", hold.by, hold.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())
+    let until = hold.until.map(|until| format!(" until {}", time(until))).unwrap_or_default();
+    format!("by {}{until}{}", hold.by, hold.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())
 }

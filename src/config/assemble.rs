@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use soloist_actors::{AlertName, Builder, Coordinator, LogSink, Period, Schedule, Settings, Severity, SinkFilter};
+use soloist_actors::{
+    AlertName, Builder, Coordinator, EventPattern, LogSink, Period, Schedule, Settings, Severity, SinkFilter,
+};
 use uuid::Uuid;
 
 use super::{
@@ -18,7 +20,6 @@ use crate::drivers::{
 };
 
 const GRACE: Period = Period::secs(10);
-const ONE_OF: &str = "give either command or url: not both, and not neither.";
 
 impl Config {
     /// `private_url` stands in for a missing `database_url`.
@@ -117,7 +118,16 @@ impl Config {
                 let limit = limit.within("request_timeout", Period::millis(100), Period::secs(600))?;
                 Ok(builder.orchestrator(HttpOrchestrator::remote(url.clone(), publish.token.as_ref(), limit.0)?))
             }
-            _ => bail!(ONE_OF),
+            // Callers bring their own commands.
+            (None, None) => {
+                let keys = [
+                    ("token", publish.token.is_some()),
+                    ("request_timeout", publish.request_timeout.is_some()),
+                    ("grace", publish.grace.is_some()),
+                ];
+                only_for("command or url", &keys).map(|()| builder)
+            }
+            (Some(_), Some(_)) => bail!("give either command or url, not both."),
         }
     }
 
@@ -131,7 +141,7 @@ impl Config {
                 Ok(builder.job(schedule, CommandJob { program: self.program(command, &job.secrets, GRACE)?, timeout }))
             }
             (None, Some(url)) => Ok(builder.job(schedule, HttpJob::new(url.clone(), job.token.as_ref(), timeout)?)),
-            _ => bail!(ONE_OF),
+            _ => bail!("give either command or url: not both, and not neither."),
         }
     }
 }
@@ -148,11 +158,16 @@ fn add_sink(builder: Builder, sink: &Sink) -> Result<Builder> {
         "it takes no alerts and no events. List some."
     );
     ensure!(apps.as_ref().is_none_or(|apps| !apps.is_empty()), "apps is empty. List some, or remove it to take all.");
-    let is_list = |name: &AlertName| name.as_str().contains(',') && name.as_str().contains('*');
-    ensure!(
-        !alerts.iter().flatten().any(is_list),
-        "alerts: put each pattern in quotes of its own, as in [\"low_*\", \"disk_*\"]."
-    );
+    // A pattern that can match nothing would mute the sink without a word.
+    for name in alerts.iter().flatten().map(AlertName::as_str) {
+        ensure!(!name.contains(','), "alerts: put each name in quotes of its own, as in [\"low_*\", \"disk_full\"].");
+        let is_event = name.contains('.') && !name.starts_with('*') && name.parse::<EventPattern>().is_ok();
+        ensure!(!is_event, "alerts: {name} is a type of event. List it in events.");
+    }
+    let has_no_app = |kind: &&EventPattern| kind.as_str().starts_with("job") || kind.as_str().starts_with("workspace");
+    if let Some(kind) = events.iter().find(has_no_app).filter(|_| apps.is_some()) {
+        bail!("events: {kind} is about no app, so apps leaves it out. Give it a sink of its own.");
+    }
     let filter = SinkFilter { min_severity, alerts, events, apps, ..SinkFilter::default() };
     only_for("a webhook", &[("secret", sink.secret.is_some() && kind != SinkKind::Webhook)])?;
     only_for("pagerduty", &[("routing_key", sink.routing_key.is_some() && kind != SinkKind::Pagerduty)])?;

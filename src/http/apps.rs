@@ -4,19 +4,19 @@ use actix_web::{
     HttpRequest, HttpResponse, ResponseError, delete, get, post, put,
     web::{Json, Path},
 };
+use jiff::Timestamp;
 use serde::Deserialize;
 use soloist_actors::{
-    App, AppId, DeleteApp, Deployment, Freeze, GetApp, IdempotencyKey, IfBusy, ListApps, ListDeployments, Page, Paging,
-    Publish, PublishOutcome, Reason, Rollback, Spec, Unfreeze,
+    App, AppId, DeleteApp, Deployment, Freeze, GetApp, IdempotencyKey, IfBusy, LeaseRequest, ListApps, ListDeployments,
+    Page, Paging, Period, Publish, PublishOutcome, Reason, ResetSequence, Revision, Rollback, Spec, Unfreeze,
 };
 use utoipa::{IntoParams, ToSchema};
-use uuid::Uuid;
 
 use super::{Answer, Body, Problem, Query, Routes, Session};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(list_apps).service(get_app).service(delete_app).service(history);
-    config.service(rollback).service(freeze).service(unfreeze);
+    config.service(rollback).service(freeze).service(unfreeze).service(reset_sequence);
 }
 
 fn idempotency_key(request: &HttpRequest) -> Result<Option<IdempotencyKey>, Problem> {
@@ -57,10 +57,16 @@ pub async fn publish(
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct RollbackBody {
-    /// A successful deployment. By default the release before the live one.
-    to: Option<Uuid>,
+    /// The id or the revision of a successful deployment. By default the release before the live one, unless a later
+    /// attempt has not succeeded.
+    to: Option<Revision>,
     #[serde(default)]
     if_busy: IfBusy,
+    /// With this the caller runs the build, and no replica does.
+    lease: Option<LeaseRequest>,
+    /// Roll back although the app is frozen. For admins.
+    #[serde(default)]
+    override_freeze: bool,
 }
 
 /// Publish an earlier release again
@@ -76,12 +82,9 @@ async fn rollback(
     app: Path<AppId>,
     body: Body<RollbackBody>,
 ) -> Result<HttpResponse, Problem> {
-    let (RollbackBody { to, if_busy }, idempotency_key) = (body.0, idempotency_key(&request)?);
-    Ok(present(
-        session
-            .send(Rollback { to, if_busy, idempotency_key, ..Rollback::new(app.into_inner(), session.name()) })
-            .await?,
-    ))
+    let (RollbackBody { to, if_busy, lease, override_freeze }, idempotency_key) = (body.0, idempotency_key(&request)?);
+    let rollback = Rollback::new(app.into_inner(), session.name()).with_target(to);
+    Ok(present(session.send(Rollback { if_busy, lease, override_freeze, idempotency_key, ..rollback }).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -128,19 +131,28 @@ async fn history(session: Session, app: Path<AppId>, paging: Query<Paging>) -> A
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Why {
-    pub reason: Option<Reason>,
+struct FreezeBody {
+    reason: Option<Reason>,
+    /// It ends after this time.
+    #[serde(rename = "for")]
+    length: Option<Period>,
+    /// Or at this time.
+    until: Option<Timestamp>,
+    /// Take the place of another freeze, which otherwise refuses this one.
+    replace: Option<bool>,
 }
 
 /// Freeze an app
 #[utoipa::path(
     params(("app" = AppId, Path)),
-    request_body = Option<Why>,
+    request_body = Option<FreezeBody>,
     responses((status = 200, body = App, description = "The frozen app")),
 )]
 #[put("/v1/apps/{app}/freeze")]
-async fn freeze(session: Session, app: Path<AppId>, why: Body<Why>) -> Answer<App> {
-    Ok(Json(session.send(Freeze { reason: why.0.reason, ..Freeze::new(app.into_inner(), session.name()) }).await?))
+async fn freeze(session: Session, app: Path<AppId>, body: Body<FreezeBody>) -> Answer<App> {
+    let FreezeBody { reason, length, until, replace } = body.0;
+    let (replace, freeze) = (replace.unwrap_or(false), Freeze::new(app.into_inner(), session.name()));
+    Ok(Json(session.send(Freeze { reason, length, until, replace, ..freeze }).await?))
 }
 
 /// Lift a freeze
@@ -148,4 +160,22 @@ async fn freeze(session: Session, app: Path<AppId>, why: Body<Why>) -> Answer<Ap
 #[delete("/v1/apps/{app}/freeze")]
 async fn unfreeze(session: Session, app: Path<AppId>) -> Answer<App> {
     Ok(Json(session.send(Unfreeze(app.into_inner())).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SequenceBody {
+    /// With none, any sequence is accepted next.
+    sequence: Option<i64>,
+}
+
+/// Reset the highest accepted sequence
+#[utoipa::path(
+    params(("app" = AppId, Path)),
+    request_body = Option<SequenceBody>,
+    responses((status = 200, body = App, description = "The app")),
+)]
+#[put("/v1/apps/{app}/sequence")]
+async fn reset_sequence(session: Session, app: Path<AppId>, body: Body<SequenceBody>) -> Answer<App> {
+    Ok(Json(session.send(ResetSequence::new(app.into_inner(), body.0.sequence)).await?))
 }

@@ -61,6 +61,8 @@ async fn get_deployment(
 struct CancelBody {
     /// Free the app even if the build may still be running. For admins.
     force: Option<bool>,
+    /// If it holds its app, also cancel the successor, which would otherwise start next.
+    with_successor: Option<bool>,
 }
 
 /// Cancel a deployment
@@ -70,8 +72,8 @@ struct CancelBody {
 )]
 #[post("/v1/deployments/{id}/cancel")]
 async fn cancel(session: Session, id: Path<Uuid>, body: Body<CancelBody>) -> Answer<Deployment> {
-    let force = body.0.force.unwrap_or(false);
-    Ok(Json(session.send(Cancel { force, ..Cancel::new(*id, session.name()) }).await?))
+    let (force, with_successor) = (body.0.force.unwrap_or(false), body.0.with_successor.unwrap_or(false));
+    Ok(Json(session.send(Cancel { force, with_successor, ..Cancel::new(*id, session.name()) }).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

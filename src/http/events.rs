@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Write, str::FromStr};
 use actix_web::{HttpRequest, HttpResponse, get, http::header};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use soloist_actors::{Error, Event, EventId, EventPage, ListEvents, Order, Period, Since};
+use soloist_actors::{Error, Event, EventId, EventPage, ListEvents, Name, Order, Period, Since};
 use utoipa::IntoParams;
 
 use super::{Client, Problem, Query, Routes, Session, sse};
@@ -53,6 +53,11 @@ fn selection(request: &HttpRequest) -> Result<ListEvents, Problem> {
         query.extend_pairs(values.iter().map(|value| (&name, value)));
     }
     let Query(Selection { cursor, limit, wait, app, types, by, since, order }) = Query::parse(&query.finish())?;
+    // No token has a name like `ann,ci`, and its reader would wait in vain.
+    by.as_deref()
+        .map(str::parse::<Name>)
+        .transpose()
+        .map_err(|error| Error::invalid(format!("by takes one name. {error}")))?;
     let (wait, order, apps, types) = (wait.unwrap_or_default(), order.unwrap_or_default(), list(app)?, list(types)?);
     Ok(ListEvents { cursor, limit, wait, apps, types, by, since, order, ..ListEvents::default() })
 }

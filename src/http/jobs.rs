@@ -4,9 +4,11 @@ use actix_web::{
     HttpResponse, delete, get, post, put,
     web::{Json, Path},
 };
-use soloist_actors::{JobState, ListJobs, ListRuns, Name, Page, Paging, PauseJob, ResumeJob, Run, RunJob};
+use serde::Deserialize;
+use soloist_actors::{JobState, ListJobs, ListRuns, Name, Page, Paging, PauseJob, Reason, ResumeJob, Run, RunJob};
+use utoipa::ToSchema;
 
-use super::{Answer, Body, Problem, Query, Routes, Session, apps::Why};
+use super::{Answer, Body, Problem, Query, Routes, Session};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(list_jobs).service(list_runs).service(run_job).service(pause_job).service(resume_job);
@@ -37,6 +39,12 @@ async fn list_runs(session: Session, name: Path<Name>, paging: Query<Paging>) ->
 #[post("/v1/jobs/{name}/run")]
 async fn run_job(session: Session, name: Path<Name>) -> Result<HttpResponse, Problem> {
     Ok(HttpResponse::Accepted().json(session.send(RunJob(name.into_inner())).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Why {
+    reason: Option<Reason>,
 }
 
 /// Pause a job

@@ -9,6 +9,7 @@ mod connection;
 mod deployments;
 mod events;
 mod jobs;
+mod leases;
 mod openapi;
 pub mod problem;
 mod query;
@@ -52,6 +53,7 @@ fn routes(config: &mut impl Routes) {
     config.service(alerts::raise).service(apps::publish);
     apps::routes(config);
     deployments::routes(config);
+    leases::routes(config);
     events::routes(config);
     alerts::routes(config);
     alertmanager::routes(config);

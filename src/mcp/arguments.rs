@@ -35,7 +35,7 @@ pub struct PublishArguments {
 #[serde(deny_unknown_fields)]
 pub struct RollbackArguments {
     pub app: String,
-    /// The id of a successful deployment. By default the release before the live one.
+    /// The id or the revision of a successful deployment. By default the release before the live one.
     pub to: Option<String>,
     /// If the app is being published, go next.
     pub queue: Option<bool>,
@@ -71,6 +71,8 @@ pub struct LogArguments {
 #[serde(deny_unknown_fields)]
 pub struct CancelArguments {
     pub deployment_id: String,
+    /// Also cancel the deployment that is queued behind it, which would otherwise start next.
+    pub with_successor: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -210,7 +210,7 @@ impl Tools {
         .await
     }
 
-    /// Stops a deployment, which may be someone else's. Never cancel one only because it is slow or in your way.
+    /// Stops a deployment, which may be someone else's. Never cancel one only because it is slow or in your way. still_active names another deployment of the app that goes on.
     #[tool(annotations(
         read_only_hint = false,
         destructive_hint = true,
@@ -224,9 +224,12 @@ impl Tools {
     ) -> CallToolResult {
         answer(&context, async move |session| {
             let id = deployment_id(&given.deployment_id)?;
-            session.send(Cancel::new(id, session.name())).await?;
+            let with_successor = given.with_successor.unwrap_or(false);
+            session.send(Cancel { with_successor, ..Cancel::new(id, session.name()) }).await?;
             let deployment = session.send(GetDeployment { id, wait: Period::secs(15) }).await?;
-            results::state(&session, &deployment, json!({})).await
+            let app = session.send(GetApp(deployment.app.clone())).await?;
+            let next = app.running.into_iter().chain(app.queued).find(|other| other.id != id);
+            results::state(&session, &deployment, json!({ "still_active": next })).await
         })
         .await
     }
@@ -244,10 +247,12 @@ impl Tools {
         context: Context,
     ) -> CallToolResult {
         answer(&context, async move |session| {
-            let (app, to) = (given.app.parse()?, given.to.as_deref().map(deployment_id).transpose()?);
-            let idempotency_key = optional(given.idempotency_key)?;
-            let rollback =
-                Rollback { to, if_busy: if_busy(given.queue), idempotency_key, ..Rollback::new(app, session.name()) };
+            let rollback = Rollback::new(given.app.parse()?, session.name()).with_target(optional(given.to)?);
+            let rollback = Rollback {
+                if_busy: if_busy(given.queue),
+                idempotency_key: optional(given.idempotency_key)?,
+                ..rollback
+            };
             results::published(&session, session.send(rollback).await?).await
         })
         .await

@@ -31,7 +31,11 @@ async fn every_route_but_the_probes_needs_a_token_with_its_role() {
                 ("get", "/v1/me" | "/v1/alerts") => "read publish alert admin",
                 ("get", _) => "read publish admin",
                 (_, path) if path.contains("/alerts") || path.contains("/sinks") => "alert admin",
-                (_, path) if ["/publish", "/rollback", "/cancel"].iter().any(|end| path.ends_with(end)) => {
+                (_, path)
+                    if ["/publish", "/rollback", "/cancel", "/start", "/renew", "/append", "/finish"]
+                        .iter()
+                        .any(|end| path.ends_with(end)) =>
+                {
                     "publish admin"
                 }
                 _ => "admin",
@@ -39,6 +43,9 @@ async fn every_route_but_the_probes_needs_a_token_with_its_role() {
             let body = match pattern.as_str() {
                 "/v1/alerts" | "/v1/alerts/resolve" => json!({ "name": "x" }),
                 "/v1/workspaces/{id}" => json!({ "sandbox_id": "x", "state": "gone" }),
+                path if path.ends_with("/start") || path.ends_with("/renew") => json!({ "token": uuid::Uuid::nil() }),
+                path if path.ends_with("/append") => json!({ "token": uuid::Uuid::nil(), "offset": 0, "lines": [] }),
+                path if path.ends_with("/finish") => json!({ "token": uuid::Uuid::nil(), "status": "failed" }),
                 _ => json!({}),
             };
             let path = path.replace("/stream", "/stream?wait=1ms");

@@ -60,6 +60,8 @@ async fn an_alert_that_a_sink_never_takes_does_not_stop_its_events() {
     let sink = Far::with(|call| if call.json["name"].is_string() { Answer::new(500, "") } else { Answer::ok() });
     let a = world.replica(&format!("{COMMAND}{}events = ['*']\n", sink.sink("hook"))).await;
     a.raise("disk_full", "").await.is(202);
+    until("it has failed", async || world.count("outbox WHERE attempts > 0 AND token IS NULL").await == 1).await;
+    world.sql("UPDATE outbox SET attempts = 20, due_at = now() + interval '5 minutes'").await;
     a.run("shop", "").await;
     until("they have arrived", async || taken(&sink).len() == 3).await;
 }
@@ -118,4 +120,20 @@ async fn a_message_about_a_failure_has_what_a_person_needs_to_act() {
     assert!(!json!(later).to_string().contains("Dockerfile"));
     let frozen = "app.frozen: shop\nan incident\nBy: local\nhttps://ops.example.com/soloist/#/apps/shop";
     assert!(each(&later, "text").contains(&frozen), "{later:?}");
+}
+
+#[actix::test]
+async fn a_filter_that_would_mute_its_sink_is_refused() {
+    let (world, sink) = (World::new(), Far::start());
+    for (filter, cause) in [
+        ("alerts = ['publish_failed, build_stalled']", "quotes of its own"),
+        ("alerts = ['deployment.*']", "List it in events"),
+        ("alerts = []", "no alerts and no events"),
+        ("events = ['deploy.failed']", "matches no type"),
+        ("events = ['job.*']\napps = ['shop']", "about no app"),
+        ("apps = []", "apps is empty"),
+    ] {
+        let refusal = world.prepare(&(sink.sink("ops") + filter)).check().await.exits(1).err;
+        assert!(refusal.contains(cause), "{refusal}");
+    }
 }

@@ -245,7 +245,8 @@ async fn a_query_as_people_type_it_works_and_a_bad_one_names_its_fault() {
         ("since=7", "unit"),
         ("order=newest&wait=1s", "oldest first"),
         ("limit=1001", "1000"),
-        ("by=%00", "control character"),
+        ("by=ann,ci", "one name"),
+        ("since=2999-01-01&wait=1s", "has not come"),
     ] {
         let problem = a.get(&format!("/v1/events?{query}")).await.refused(400, "invalid_request");
         assert!(text(&problem["detail"]).contains(cause), "{problem}");

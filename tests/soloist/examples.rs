@@ -99,6 +99,11 @@ async fn the_ci_recipe_lets_the_newest_commit_win() {
         a.ends(&unordered, "succeeded").await;
     };
     tokio::join!(job(), displace).0.exits(75);
+    let mistake =
+        a.publish("shop", json!({ "sequence": 1_800_000_000, "revision": git("rev-parse HEAD~") })).await.is(202);
+    a.ends(&mistake, "succeeded").await;
+    assert!(job().await.exits(1).err.contains("reset-sequence"));
+    a.put("/v1/apps/shop/sequence", json!({})).await.is(200);
     world.script("deploy.sh", "#!/bin/sh\nexit 1");
     job().await.exits(1);
 }

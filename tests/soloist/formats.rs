@@ -147,3 +147,31 @@ async fn advancing_the_fences_never_sets_them_back_and_holds_no_lock_until_the_c
     tokio::join!(first.batch_execute(&advance), overtake).0.unwrap();
     assert_eq!(world.count("fences WHERE last_value > 8000000000000000").await, 1);
 }
+
+#[actix::test]
+async fn the_functions_of_format_1_cannot_start_a_deployment_that_its_caller_runs() {
+    let postgres = Postgres::start();
+    let mut world = World::on(postgres.url());
+    world.namespace = "soloist".into();
+    restore(&world);
+    world.sql("TRUNCATE apps, slugs, leases, deployments CASCADE").await;
+    let mut a = world.replica("").await;
+    let request = || json!({ "if_busy": "queue", "lease": { "token": uuid::Uuid::new_v4() } });
+    let (holder, queued) = (a.publish("shop", request()).await.is(202), a.publish("shop", request()).await.is(202));
+    a.kill();
+    world.sql(&format!("SELECT cancel_f9e98b38('{}', 'ann', true)", text(&holder["id"]))).await;
+    let start = "SELECT start_builds_f9e98b38(gen_random_uuid(), gen_random_uuid(), 'build', 300, 8)";
+    assert!(
+        world
+            .connect()
+            .await
+            .batch_execute(start)
+            .await
+            .unwrap_err()
+            .as_db_error()
+            .unwrap()
+            .message()
+            .contains("leases_pkey")
+    );
+    assert_eq!(world.sql("SELECT id FROM deployments WHERE status = 'queued'").await, [text(&queued["id"])]);
+}

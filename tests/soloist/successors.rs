@@ -74,7 +74,7 @@ async fn a_lower_sequence_is_refused_and_a_rollback_works() {
     assert_eq!(roll_back(json!({})).await.refused(409, "publish_in_progress")["rollback_to"], v6["id"]);
     a.cancel(&rival, false).await;
     a.ends(&rival, "cancelled").await;
-    let back = a.ends(&roll_back(json!({})).await.is(202), "succeeded").await;
+    let back = a.ends(&roll_back(json!({ "to": "v6" })).await.is(202), "succeeded").await;
     assert_eq!(
         [&back["revision"], &back["params"], &back["rollback_of"], &back["slug"]],
         [&v6["revision"], &v6["params"], &v6["id"], &v8["slug"]]

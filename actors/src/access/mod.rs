@@ -56,6 +56,13 @@ pub(crate) enum Action {
     Admin,
 }
 
+impl Action {
+    /// To publish or cancel. Doing that past a safeguard is for admins.
+    pub fn publish(is_forced: bool) -> Self {
+        if is_forced { Self::Admin } else { Self::Publish }
+    }
+}
+
 /// Which apps a request can change or tell of.
 pub(crate) enum Scope<'a> {
     /// Any, so a caller who is limited to some is refused.

@@ -28,6 +28,9 @@ const SOON: Duration = Duration::from_millis(25);
 /// How long an unconfirmed reservation keeps its places. Most are settled by then; the rest take a free place.
 const RESERVED_FOR: Duration = Duration::from_secs(5);
 
+/// After a start or an outage, waiting callers get this long to come back for their turn.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
+
 pub(crate) struct BuildActor {
     builds: Builds,
     runner: Arc<BuildRunner>,
@@ -38,6 +41,8 @@ pub(crate) struct BuildActor {
     unconfirmed: HashMap<Uuid, Unconfirmed>,
     /// Deployments are queued, and the next free place starts a pass.
     waits_for_room: bool,
+    /// Since when its passes have reached the database.
+    serving_since: Option<Instant>,
     abandoning: Option<JoinHandle<()>>,
     ticker: Ticker,
 }
@@ -70,6 +75,7 @@ impl BuildActor {
             running: HashMap::new(),
             unconfirmed: HashMap::new(),
             waits_for_room: false,
+            serving_since: None,
             abandoning: None,
             ticker: Ticker::New,
         }
@@ -127,7 +133,7 @@ impl BuildActor {
     }
 
     /// In a task of its own, since the pass must not wait for an app whose row is locked.
-    fn abandon(&mut self, expired: Vec<LeaseKey>) {
+    fn abandon(&mut self, expired: Vec<sql::Expired>) {
         if !expired.is_empty() && self.abandoning.as_ref().is_none_or(JoinHandle::is_finished) {
             let writer = self.runner.writer.clone();
             let all = async move { drop(join_all(expired.into_iter().map(|lease| writer.abandon(lease))).await) };
@@ -202,11 +208,13 @@ impl Periodic for BuildActor {
 
     fn pass(&mut self) -> ResponseActFuture<Self, Duration> {
         let (db, replica, tokens) = (self.runner.db.clone(), self.builds.owner.replica, self.expire());
+        let ends_waiters = self.serving_since.is_some_and(|since| since.elapsed() > TIME_TO_RECONNECT);
         let read = async move {
             let found = if tokens.is_empty() { Vec::new() } else { sql::granted_to(&db, &tokens).await? };
-            Stored::Ok((found, sql::pending_work(&db, replica).await?))
+            Stored::Ok((found, sql::pending_work(&db, replica, ends_waiters).await?))
         };
         Box::pin(read.into_actor(self).then(|read, this, ctx| -> ResponseActFuture<Self, Duration> {
+            this.serving_since = this.serving_since.or(Some(Instant::now())).filter(|_| read.is_ok());
             let Ok((found, mut work)) = read else { return Box::pin(fut::ready(POLL)) };
             found.into_iter().for_each(|found| this.confirm(found));
             this.stop_cancelled(&work.cancels);

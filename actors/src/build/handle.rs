@@ -55,8 +55,13 @@ impl BuildWriter {
     }
 
     /// Ends a build on its owner's behalf, if its lease has run out.
-    pub async fn abandon(&self, lease: LeaseKey) -> Stored<()> {
-        let error = Some("Its replica died, or lost the database, before the build ended. Publish again.".into());
+    pub async fn abandon(&self, sql::Expired { id, token, is_callers, has_started }: sql::Expired) -> Stored<()> {
+        let cause = match (is_callers, has_started) {
+            (false, _) => "Its replica died, or lost the database, before the build ended. Publish again.",
+            (true, true) => "Its caller died, or was cut off, before the command ended. Run it again.",
+            (true, false) => "Its caller died, or was cut off, while it waited for its turn. Nothing was run.",
+        };
+        let (lease, error) = (LeaseKey { id, token }, Some(cause.into()));
         let end = Arc::new(sql::FinalState { status: Status::Abandoned, url: None, error });
         self.finishes.call(sql::Finish { lease, end, if_expired: true }).await
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{BuildWriter, LogBuffer, Position};
+use super::{BuildWriter, Flush, LogBuffer, Position};
 use crate::{
     lease::Lease,
     store::UNTIL_STORED,
@@ -112,6 +112,11 @@ impl BuildLog {
             state.last_output = Instant::now();
             self.0.written.notify_one();
         }
+    }
+
+    /// The oldest lines that are not stored yet.
+    pub(super) fn take(&self) -> Option<Arc<Flush>> {
+        self.0.state.lock().buffer.take().map(Arc::new)
     }
 
     pub(super) fn last_output(&self) -> Instant {

@@ -15,7 +15,7 @@ use crate::{
     lease::{Lease, catch_panic},
     runtime::Shutdown,
     store::{Db, UNTIL_STORED, Wakeups},
-    value::{Deployment, Period, PublishSettings, Revision, Status},
+    value::{Deployment, Period, PublishSettings, Status},
 };
 
 /// What a build needs from this replica.
@@ -98,14 +98,9 @@ impl BuildRunner {
         let (end, ()) = tokio::join!(building, log.store(&self.writer, lease));
         self.durations.observe((earlier + began.elapsed()).as_secs_f64());
         let (status, url, error) = final_state(end, interruption.get());
-        let public = [
-            deployment.app.as_str(),
-            deployment.slug.as_str(),
-            deployment.revision.as_ref().map_or("", Revision::as_str),
-        ];
         sql::FinalState {
             status,
-            url: url.and_then(|url| log.address(&url, &public)),
+            url: url.and_then(|url| log.address(&url, &deployment.public_names())),
             error: error.map(|error| log.note(&error)).filter(|error| !error.is_empty()),
         }
     }
@@ -152,12 +147,13 @@ fn final_state(end: BuildEnd, interruption: Option<&Interruption>) -> (Status, O
         (BuildEnd::Succeeded { url }, _) => (Status::Succeeded, url, None),
         (BuildEnd::Failed { error }, _) => (Status::Failed, None, Some(error)),
         (BuildEnd::Cancelled, None) => (Status::Cancelled, None, None),
-        (BuildEnd::Cancelled, Some(Interruption::Timeout(limit))) => {
-            let error = format!("The build timed out after {limit}. Make it faster, or raise publish.timeout.");
-            (Status::Failed, None, Some(error))
-        }
+        (BuildEnd::Cancelled, Some(Interruption::Timeout(limit))) => (Status::Failed, None, Some(timed_out(*limit))),
         (BuildEnd::Cancelled, Some(Interruption::Shutdown)) => {
             (Status::Abandoned, None, Some("Its replica was stopped before the build ended. Publish again.".into()))
         }
     }
+}
+
+pub(super) fn timed_out(limit: Period) -> String {
+    format!("The build timed out after {limit}. Make it faster, or raise publish.timeout.")
 }

@@ -10,12 +10,13 @@ use crate::{
     alert::{
         Alert, Alerts, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome, SinkAnswer, TestSink,
     },
+    build::{AppendLog, CallerBuilds, FinishBuild, LeaseState, LogOffset, RenewLease, StartBuild},
     event::{EventPage, Feed, ListEvents},
     job::{Jobs, ListJobs, ListRuns, PauseJob, ResumeJob, RunJob},
     lease::{DeclareDead, ListReplicas, Presence, Replica},
     publish::{
         Apps, Cancel, DeleteApp, Deployments, Freeze, GetApp, GetDeployment, GetResult, ListApps, ListDeployments,
-        LogPage, Publish, PublishOutcome, Publishing, ReadLog, Rollback, Unfreeze,
+        LogPage, Publish, PublishOutcome, Publishing, ReadLog, ResetSequence, Rollback, Unfreeze,
     },
     value::{App, AppPattern, Deployment, Error, JobState, Page, Period, Result, Run, Workspace},
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Workspaces},
@@ -61,6 +62,7 @@ pub struct Handlers {
     pub(super) publishing: Publishing,
     pub(super) apps: Apps,
     pub(super) deployments: Deployments,
+    pub(super) caller_builds: CallerBuilds,
     pub(super) feed: Feed,
     pub(super) alerts: Alerts,
     pub(super) jobs: Jobs,
@@ -111,14 +113,17 @@ macro_rules! requests {
 }
 
 requests! { |it, to, by|
-    Publish => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.publish(it).await, signed: by;
-    Rollback => PublishOutcome, (Action::Publish, Scope::App(&it.app)), to.publishing.roll_back(it).await, signed: by;
+    Publish => PublishOutcome, (Action::publish(it.spec.override_freeze), Scope::App(&it.app)),
+        to.publishing.publish(it).await, signed: by;
+    Rollback => PublishOutcome, (Action::publish(it.override_freeze), Scope::App(&it.app)),
+        to.publishing.roll_back(it).await, signed: by;
 
     GetApp => App, (Action::Read, Scope::App(&it.0)), to.apps.get(it).await;
     ListApps => Page<App>, (Action::Read, Scope::OwnApps), to.apps.list(it).await, among: among;
     ListDeployments => Page<Deployment>, (Action::Read, Scope::App(&it.app)), to.apps.history(it).await;
     Freeze => App, (Action::Admin, Scope::App(&it.app)), to.apps.freeze(it).await, signed: by;
     Unfreeze => App, (Action::Admin, Scope::App(&it.0)), to.apps.unfreeze(it, by).await;
+    ResetSequence => App, (Action::Admin, Scope::App(&it.app)), to.apps.reset_sequence(it, by).await;
     DeleteApp => (), (Action::Admin, Scope::App(&it.0)), to.apps.delete(it, by).await;
 
     GetDeployment => Deployment, (Action::Read, Scope::Deployment(it.id)), to.deployments.get(it).await,
@@ -127,8 +132,15 @@ requests! { |it, to, by|
         quota: Quota::of_wait(it.wait);
     ReadLog => Arc<LogPage>, (Action::Read, Scope::Deployment(it.id)), to.deployments.read_log(it).await,
         quota: Quota::of_wait(it.wait);
-    Cancel => Deployment, (if it.force { Action::Admin } else { Action::Publish }, Scope::Deployment(it.id)),
+    Cancel => Deployment, (Action::publish(it.force), Scope::Deployment(it.id)),
         to.deployments.cancel(it).await, signed: by;
+
+    StartBuild => LeaseState, (Action::Publish, Scope::Deployment(it.id)), to.caller_builds.start(it).await,
+        quota: Quota::of_wait(it.wait);
+    RenewLease => LeaseState, (Action::Publish, Scope::Deployment(it.id)), to.caller_builds.renew(it).await,
+        quota: Quota::of_wait(it.wait);
+    AppendLog => LogOffset, (Action::Publish, Scope::Deployment(it.id)), to.caller_builds.append(it).await;
+    FinishBuild => Deployment, (Action::Publish, Scope::Deployment(it.id)), to.caller_builds.finish(it, by).await;
 
     ListEvents => EventPage, (Action::Read, Scope::OwnApps), to.feed.list(it).await,
         quota: Quota::of_wait(it.wait), among: among;

@@ -8,12 +8,12 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{Builder, Coordinator, Counters, Handlers, HealthCheck, Metrics, PruneActor, Pruner, Stopper};
 use crate::{
     alert::{AlertActor, Alerts, OutageActor, OwnAlerts, deployment_of},
-    build::{BuildActor, BuildRunner, BuildWriter, Builds, sql::Owner},
+    build::{BuildActor, BuildRunner, BuildWriter, Builds, CallerBuilds, sql::Owner},
     delivery::{Destination, Outbox, SinkActor, Sinks, Texts},
     event::{Feed, FeedActor},
     job::{JobRunner, Jobs, ReconcilerActor},
     lease::{HeartbeatActor, Presence, Room},
-    publish::{Apps, Deployments, Publishing, RegistryActor, sql::Claims},
+    publish::{Apps, Deployments, FreezeActor, Publishing, RegistryActor, sql::Claims},
     runtime::{Mailbox, Shutdown, Supervisor, Threads},
     store::{Db, Redis, StoreError, Subscribers, WakeupActor, Wakeups},
     value::{Error, Mask, Result},
@@ -106,10 +106,25 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         shutdown: shutdown.clone(),
         durations: counters.build_seconds.clone(),
     };
+    let caller_builds = CallerBuilds {
+        db: db.clone(),
+        writer: writer.clone(),
+        wakeups: wakeups.clone(),
+        settings: settings.publish.clone(),
+        mask: mask.clone(),
+        durations: counters.build_seconds.clone(),
+        released: shutdown.released.clone(),
+    };
     let claims = Claims { db: db.clone(), builds: builds.clone(), wakeups: wakeups.clone() };
     let (registry, forwarder) = (Arc::new(registry_box.address()), threads.to_actors.clone());
-    let publishing =
-        Publishing { has_orchestrator, db: db.clone(), registry, forwarder, outcomes: counters.publishes.clone() };
+    let publishing = Publishing {
+        has_orchestrator,
+        lease: settings.publish.terms.lease,
+        db: db.clone(),
+        registry,
+        forwarder,
+        outcomes: counters.publishes.clone(),
+    };
 
     let feed = Feed::new(db.clone(), wakeups.clone(), shutdown.released.clone(), runtime);
 
@@ -143,6 +158,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     );
     supervisor.start("outage", actors, Mailbox::new(), OutageActor::new(&alerts, settings.replica_name.clone()));
     supervisor.start("hints", actors, wakeup_box, WakeupActor::new(db.clone(), replica, subscribers));
+    supervisor.start("freezes", actors, Mailbox::new(), FreezeActor::new(db.clone(), wakeups.clone()));
     supervisor.start("events", actors, feed_box, FeedActor::new(&feed, sinks.of_events()));
     supervisor.start("prune", actors, Mailbox::new(), PruneActor::new(pruner.clone()));
     for ((_, mailbox), destination) in sink_boxes.into_iter().zip(&*destinations) {
@@ -157,6 +173,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         metrics: Metrics { db: db.clone(), counters, heartbeat, sinks },
         health: HealthCheck { db, redis, mask, replica, draining: shutdown.draining.clone(), supervisor },
         publishing,
+        caller_builds,
         feed,
         alerts,
         presence,

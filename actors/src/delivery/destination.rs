@@ -76,7 +76,7 @@ pub(crate) struct Destination {
     pub config: SinkConfig,
     pub(super) outbox: Outbox,
     pub(super) room: Room,
-    /// The pace in seconds: for alerts from P0 to P3, and then for resolves. Empty if the sink has none.
+    /// The pace in seconds: for alerts from P0 to P3, then for resolves, and then for events. Empty if the sink has none.
     pub(super) paces: Vec<f64>,
     /// The actor had room for all that was due, so a new delivery would pass no other.
     pub(super) is_caught_up: AtomicBool,
@@ -96,7 +96,8 @@ impl Destination {
     ) -> Arc<Self> {
         let concurrency = config.sink.concurrency().max(1);
         let pace = |status: AlertStatus| Severity::ALL.map(|severity| config.sink.pace(status, severity).as_secs_f64());
-        let paces = [AlertStatus::Firing, AlertStatus::Resolved].map(pace).concat();
+        let mut paces = [AlertStatus::Firing, AlertStatus::Resolved].map(pace).concat();
+        paces.extend((!config.filter.events.is_empty()).then(|| config.sink.event_pace().as_secs_f64()));
         let settles = sql::Settles { sink: config.name.clone(), outbox: outbox.clone(), actor: actor.clone() };
         Arc::new(Self {
             room: Room::new(concurrency as u32, closed),
@@ -210,7 +211,7 @@ impl Destination {
     pub(super) fn pace(&self, content: &Content) -> Duration {
         match content {
             Content::Alert(notification) => self.config.sink.pace(notification.status, notification.severity),
-            Content::Event(_) => self.config.sink.pace(AlertStatus::Firing, Severity::P3),
+            Content::Event(_) => self.config.sink.event_pace(),
         }
     }
 

@@ -26,9 +26,13 @@ pub trait Sink: Send + Sync + 'static {
     }
 
     /// For a receiver with a rate limit: how long all replicas wait after such a delivery before they make another.
-    /// An event counts as a firing P3.
     fn pace(&self, _: AlertStatus, _: Severity) -> Duration {
         Duration::ZERO
+    }
+
+    /// The same after an event. It keeps many events from using up a limit that alerts need.
+    fn event_pace(&self) -> Duration {
+        self.pace(AlertStatus::Firing, Severity::P3)
     }
 }
 

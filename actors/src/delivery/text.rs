@@ -24,6 +24,11 @@ impl Texts {
                 return text + &other.unwrap_or_default() + &self.of_deployment(deployment, log);
             }
             EventData::App(app) if event.kind != "app.deleted" => format!("apps/{}", app.app),
+            EventData::Job(job) if let Some(run) = job.last_run.as_ref().filter(|_| event.kind == "job.failed") => {
+                let took = Period::between(run.started_at, run.finished_at.unwrap_or(run.started_at));
+                let _ = write!(text, "Window: {:.0}\nTook: {took}\n{}", run.window_start, self.link("jobs"));
+                return text + &tail("output", &run.output);
+            }
             EventData::Job(_) => "jobs".into(),
             _ => "events".into(),
         };
@@ -40,16 +45,17 @@ impl Texts {
             let _ = writeln!(text, "Took: {}", Period::between(start, end));
         }
         let _ = write!(text, "Deployment: {id}\n{}", self.link(&format!("apps/{app}/{id}")));
-        let lines = log.unwrap_or_default().lines().rev().filter(|line| !line.trim().is_empty());
-        let mut tail = Vec::from_iter(lines.take(TAIL_LINES).map(|line| shorten(line, TAIL_LINE)));
-        tail.reverse();
-        if !tail.is_empty() {
-            let _ = writeln!(text, "\nThe end of its log:\n{}", tail.join("\n"));
-        }
-        text
+        text + &tail("log", log.unwrap_or_default())
     }
 
     fn link(&self, place: &str) -> String {
         self.0.as_ref().map(|url| format!("{}/#/{place}\n", url.as_str().trim_suffix('/'))).unwrap_or_default()
     }
+}
+
+fn tail(what: &str, text: &str) -> String {
+    let lines = text.lines().rev().filter(|line| !line.trim().is_empty());
+    let mut tail = Vec::from_iter(lines.take(TAIL_LINES).map(|line| shorten(line, TAIL_LINE)));
+    tail.reverse();
+    if tail.is_empty() { String::new() } else { format!("\nThe end of its {what}:\n{}\n", tail.join("\n")) }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Under load, so that each statement numbers many events.
-const BETWEEN_PASSES: Duration = Duration::from_millis(15);
+const BETWEEN_PASSES: Duration = Duration::from_millis(20);
 
 /// The latest events of the feed.
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
 use tokio::{
     runtime::Handle,
     sync::{Semaphore, watch},
@@ -9,7 +10,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{EventPage, ListEvents, Order, Tail, sql};
+use super::{EventPage, ListEvents, Order, Since, Tail, sql};
 use crate::{
     store::{Batcher, Db, Wakeups},
     value::{Code, Error, Paging, Result},
@@ -17,6 +18,9 @@ use crate::{
 
 /// However many read the feed, most connections stay free for other requests.
 const READS_AT_ONCE: usize = 4;
+
+/// A caller whose clock is ahead by less than this means "now".
+const CLOCKS_DIFFER: SignedDuration = SignedDuration::from_mins(15);
 
 pub(crate) struct Feed {
     pub(super) db: Db,
@@ -43,6 +47,11 @@ impl Feed {
         list.check_filter()?;
         if list.order == Order::Newest && !list.wait.0.is_zero() {
             return Err(Error::invalid("Only a reader of the oldest first can wait. Leave out wait or order."));
+        }
+        let is_ahead =
+            |time: Timestamp| self.db.clock().known().is_some_and(|now| time.duration_since(now) > CLOCKS_DIFFER);
+        if matches!(list.since, Some(Since::Time(time)) if is_ahead(time)) {
+            return Err(Error::invalid("since is a time that has not come. To start now, use since=0s."));
         }
         let mut tail = (!list.wait.0.is_zero()).then(|| self.tail.subscribe());
         loop {

@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 
-use super::sql;
+use super::{announce_unfrozen, sql};
 use crate::{
-    store::{Batcher, Db, Wakeup, Wakeups},
+    store::{Batcher, Db, Wakeups},
     value::{
-        App, AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Reason, Rest, Result, caller_name, prose,
+        App, AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Period, Reason, Rest, Result, caller_name,
+        prose,
     },
 };
 
@@ -15,12 +16,10 @@ pub(super) fn unknown_app(app: &AppId) -> Error {
     Error::not_found(format!("There is no app {app}. Check the id, or publish it first."))
 }
 
-pub(super) fn frozen_app(app: &AppId, hold: &Hold) -> Error {
+pub(super) fn frozen_app(app: &AppId, hold: &Hold, advice: &str) -> Error {
     let reason = hold.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    Error::new(
-        Code::AppFrozen,
-        format!("{app} was frozen by {}{reason}. Try again when it has been unfrozen.", hold.by),
-    )
+    let until = hold.until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
+    Error::new(Code::AppFrozen, format!("{app} was frozen by {}{until}{reason}. {advice}", hold.by))
 }
 
 /// Reads one app.
@@ -55,24 +54,46 @@ impl ListDeployments {
 }
 
 /// Refuses new publishes of an app and holds back its queued ones. A running build goes on.
+/// An app that does not exist yet is created.
 #[derive(Clone, Debug)]
 pub struct Freeze {
     pub app: AppId,
     pub by: String,
     pub reason: Option<Reason>,
+    /// It ends after this time, or else at `until`. With neither it lasts until it is lifted.
+    pub length: Option<Period>,
+    pub until: Option<Timestamp>,
+    /// Take the place of another freeze, which otherwise refuses this one.
+    pub replace: bool,
     #[doc(hidden)]
     pub _rest: Rest,
 }
 
 impl Freeze {
     pub fn new(app: AppId, by: impl Into<String>) -> Self {
-        Self { app, by: by.into(), reason: None, _rest: Rest }
+        Self { app, by: by.into(), reason: None, length: None, until: None, replace: false, _rest: Rest }
     }
 }
 
 /// Lifts a freeze.
 #[derive(Clone, Debug)]
 pub struct Unfreeze(pub AppId);
+
+/// Sets the highest sequence that an app has accepted, as after a publish with a wrong one.
+#[derive(Clone, Debug)]
+pub struct ResetSequence {
+    pub app: AppId,
+    /// With none, any sequence is accepted next.
+    pub sequence: Option<i64>,
+    #[doc(hidden)]
+    pub _rest: Rest,
+}
+
+impl ResetSequence {
+    pub fn new(app: AppId, sequence: Option<i64>) -> Self {
+        Self { app, sequence, _rest: Rest }
+    }
+}
 
 /// Forgets an app with its history, and frees its slug. The release itself is the platform's to remove.
 #[derive(Clone, Debug)]
@@ -106,15 +127,30 @@ impl Apps {
         Ok(paging.page(history.ok_or_else(|| unknown_app(&app))?, |deployment| deployment.created_at.to_string()))
     }
 
-    pub async fn freeze(&self, Freeze { app, by, reason, .. }: Freeze) -> Result<App> {
-        let state = sql::freeze(&self.db, &app, &caller_name(&by)?, reason.as_ref()).await?;
-        state.ok_or_else(|| unknown_app(&app)).inspect(|_| self.report("app frozen", &app, &by))
+    pub async fn freeze(&self, mut freeze: Freeze) -> Result<App> {
+        freeze.by = caller_name(&freeze.by)?;
+        freeze.length.map(|length| length.within("for", Period::secs(1), Period::days(3660))).transpose()?;
+        freeze.until = freeze.until.map(|until| until.max(Timestamp::UNIX_EPOCH));
+        if freeze.length.is_some() && freeze.until.is_some() {
+            return Err(Error::invalid("A freeze has one end. Give either for or until."));
+        }
+        match sql::freeze(&self.db, &freeze).await? {
+            sql::Frozen::Done { app } => Ok(app).inspect(|app| self.report("app frozen", &app.app, &freeze.by)),
+            sql::Frozen::Another { app: App { app, frozen: Some(hold), .. } } => {
+                Err(frozen_app(&app, &hold, "That freeze stays. To put yours in its place, add replace (--replace)."))
+            }
+            _ => Err(Error::invalid("until has passed. Name a time that is still to come.")),
+        }
     }
 
     pub async fn unfreeze(&self, Unfreeze(app): Unfreeze, by: &str) -> Result<App> {
         let state = sql::unfreeze(&self.db, &app, by).await?;
-        self.wakeups.send([Wakeup::Dispatch]);
-        state.ok_or_else(|| unknown_app(&app)).inspect(|_| self.report("app unfrozen", &app, by))
+        state.ok_or_else(|| unknown_app(&app)).inspect(|app| announce_unfrozen(&self.wakeups, app, by))
+    }
+
+    pub async fn reset_sequence(&self, ResetSequence { app, sequence, .. }: ResetSequence, by: &str) -> Result<App> {
+        let state = sql::reset_sequence(&self.db, &app, sequence, by).await?;
+        state.ok_or_else(|| unknown_app(&app)).inspect(|_| self.report("sequence reset", &app, by))
     }
 
     fn report(&self, act: &str, app: &AppId, by: &str) {
@@ -129,7 +165,7 @@ impl Apps {
                 let advice = format!("Wait for deployment {id}, or cancel it, and then delete.");
                 Err(Error::new(Code::AppBusy, format!("{app} is being published. {advice}")))
             }
-            (None, Some(hold)) => Err(frozen_app(&app, &hold)),
+            (None, Some(hold)) => Err(frozen_app(&app, &hold, "Unfreeze it, and then delete.")),
             (None, None) => {
                 self.report("app deleted", &app, by);
                 Ok(())

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{IfBusy, PublishOutcome, frozen_app, sql};
 use crate::{
-    lease::LeaseKey,
-    value::{Code, Deployment, Error, Result},
+    build::sql::Expired,
+    value::{Code, Deployment, Error, Result, Runner, Status},
 };
 
 pub(super) enum Decision {
@@ -13,7 +13,7 @@ pub(super) enum Decision {
     /// Nothing was in the way. Only the claim can tell whether that still holds.
     Claim,
     /// The holder's lease has run out. End its build, and then read again.
-    Abandon(LeaseKey),
+    Abandon(Expired),
 }
 
 pub(super) fn decide(candidate: &sql::Candidate, seen: &sql::AppState) -> Decision {
@@ -26,13 +26,16 @@ pub(super) fn decide(candidate: &sql::Candidate, seen: &sql::AppState) -> Decisi
             seen.fingerprint == candidate.fingerprint || earlier.id == candidate.id,
         ));
     }
-    if let Some(hold) = &seen.frozen {
-        return Decision::Answer(Err(frozen_app(app, hold)));
+    if let Some(hold) = seen.frozen.as_ref().filter(|_| !spec.override_freeze) {
+        let advice = "Try again when it has been unfrozen. In an incident, an admin can pass the freeze with \
+                      override_freeze (--override-freeze).";
+        return Decision::Answer(Err(frozen_app(app, hold, advice)));
     }
     if let (Some(asked), Some(highest)) = (spec.sequence, seen.sequence)
         && asked < highest
     {
-        let advice = "A newer version was accepted, so do not retry. To go back on purpose, roll back.";
+        let advice = "A newer version was accepted, so do not retry. To go back on purpose, roll back. If that sequence was a mistake, \
+                      an admin can run `soloist reset-sequence`.";
         return refuse(Code::StaleSequence, format!("Sequence {asked} is below {highest}. {advice}"));
     }
     let slug = spec.slug.as_ref().or(seen.slug.as_ref()).unwrap_or(&candidate.default_slug);
@@ -48,9 +51,21 @@ pub(super) fn decide(candidate: &sql::Candidate, seen: &sql::AppState) -> Decisi
         );
     }
     match (&seen.holder, seen.expired) {
-        (Some(holder), Some(token)) => Decision::Abandon(LeaseKey { id: holder.id, token }),
+        (Some(holder), Some(token)) => Decision::Abandon(Expired {
+            id: holder.id,
+            token,
+            is_callers: holder.runner == Runner::Caller,
+            has_started: holder.started_at.is_some(),
+        }),
+        // The freeze holds it back, and this publish goes first.
+        (Some(holder), None)
+            if seen.frozen.is_some() && holder.status == Status::Queued && !holder.overrides_freeze =>
+        {
+            Decision::Claim
+        }
         (Some(holder), None) if spec.if_busy == IfBusy::Reject => {
-            let same_request = holder.is_request(slug, &spec.revision, &spec.params);
+            let same_request = holder.is_request(slug, &spec.revision, &spec.params)
+                && holder.command.as_deref() == candidate.command();
             Decision::Answer(Ok(PublishOutcome::InProgress {
                 running: holder.clone(),
                 same_request,

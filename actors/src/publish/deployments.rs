@@ -50,13 +50,15 @@ pub struct Cancel {
     pub by: String,
     /// Free the app even if the build may still be running, relying on the fence.
     pub force: bool,
+    /// If it holds its app, also cancel the successor, which would otherwise start next.
+    pub with_successor: bool,
     #[doc(hidden)]
     pub _rest: Rest,
 }
 
 impl Cancel {
     pub fn new(id: Uuid, by: impl Into<String>) -> Self {
-        Self { id, by: by.into(), force: false, _rest: Rest }
+        Self { id, by: by.into(), force: false, with_successor: false, _rest: Rest }
     }
 }
 
@@ -101,24 +103,25 @@ impl Deployments {
         self.follow(read.id, Some(after), read.wait.end_of_wait()?, is_news).await
     }
 
-    pub async fn cancel(&self, Cancel { id, by, force, .. }: Cancel) -> Result<Deployment> {
+    pub async fn cancel(&self, Cancel { id, by, force, with_successor, .. }: Cancel) -> Result<Deployment> {
         caller_name(&by)?;
-        let deployment = self.store_cancel(id, &by, false).await?;
+        let deployment = self.store_cancel(id, &by, false, with_successor).await?;
+        tracing::info!(by, deployment = %id, app = %deployment.app, force, "cancel requested");
         if !force || deployment.status.is_final() {
             return Ok(deployment);
         }
         self.get(GetDeployment { id, wait: LAST_CHANCE }).await?;
-        let deployment = self.store_cancel(id, &by, true).await?;
+        let deployment = self.store_cancel(id, &by, true, with_successor).await?;
         self.wakeups.send([Wakeup::Renew]);
-        tracing::info!(by, deployment = %id, app = %deployment.app, "deployment cancelled by force");
         Ok(deployment)
     }
 
-    async fn store_cancel(&self, id: Uuid, by: &str, force: bool) -> Result<Deployment> {
-        let deployment = sql::cancel(&self.db, id, by, force).await?;
-        self.wakeups.send([Wakeup::Dispatch, Wakeup::Changed(id)]);
+    async fn store_cancel(&self, id: Uuid, by: &str, force: bool, with_successor: bool) -> Result<Deployment> {
+        let cancelled = sql::cancel(&self.db, id, by, force, with_successor).await?;
+        let (deployment, successor) = cancelled.ok_or_else(|| unknown_deployment(id))?;
+        self.wakeups.send([Wakeup::Dispatch, Wakeup::Changed(id)].into_iter().chain(successor.map(Wakeup::Changed)));
         self.wakeups.wrote_events();
-        deployment.ok_or_else(|| unknown_deployment(id))
+        Ok(deployment)
     }
 
     async fn get_until(&self, id: Uuid, until: Instant) -> Result<Deployment> {

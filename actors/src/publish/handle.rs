@@ -8,17 +8,23 @@ use serde_json::json;
 use tokio::{sync::oneshot, time::timeout};
 use uuid::Uuid;
 
-use super::{Publish, PublishOutcome, RegistryActor, Rollback, Spec, Submit, replay, sql, unknown_app};
+use super::{
+    LeaseRequest, Publish, PublishOutcome, RegistryActor, Rollback, Spec, Submit, replay,
+    rollback::{Target, choose},
+    sql, unknown_app,
+};
 use crate::{
     runtime::{Forwarder, Outcomes},
     store::{Db, StoreError},
-    value::{Code, Error, Result, caller_name, digest},
+    value::{Code, Error, Period, Result, caller_name, digest},
 };
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(6);
 
 pub(crate) struct Publishing {
     pub has_orchestrator: bool,
+    /// For a caller who names no length.
+    pub lease: Period,
     pub db: Db,
     pub registry: Arc<Addr<RegistryActor>>,
     pub forwarder: Arc<Forwarder>,
@@ -28,39 +34,48 @@ pub(crate) struct Publishing {
 impl Publishing {
     pub async fn publish(&self, publish: Publish) -> Result<PublishOutcome> {
         caller_name(&publish.by)?;
-        let fingerprint = publish.idempotency_key.as_ref().map(|_| fingerprint(&publish.spec));
+        let spec =
+            || Spec { lease: publish.spec.lease.as_ref().map(LeaseRequest::without_token), ..publish.spec.clone() };
+        let fingerprint = publish.idempotency_key.as_ref().map(|_| fingerprint(&spec()));
         self.submit(sql::Candidate::new(publish, fingerprint, None)).await
     }
 
     pub async fn roll_back(&self, rollback: Rollback) -> Result<PublishOutcome> {
         caller_name(&rollback.by)?;
-        let found = sql::rollback_target(&self.db, &rollback).await?;
-        let Rollback { app, to, if_busy, by, idempotency_key, .. } = rollback;
-        let found = found.ok_or_else(|| unknown_app(&app))?;
-        let fingerprint = idempotency_key.as_ref().map(|_| fingerprint(&("rollback", to, if_busy)));
+        let choices = sql::rollback_choices(&self.db, &rollback).await?.ok_or_else(|| unknown_app(&rollback.app))?;
+        let fingerprint = rollback.idempotency_key.as_ref().map(|_| rollback_fingerprint(&rollback));
         // The key comes first: since it was used, its target may have been pruned.
-        if let Some(earlier) = &found.earlier {
-            return replay(earlier, found.fingerprint == fingerprint);
+        if let Some(earlier) = &choices.earlier {
+            return replay(earlier, choices.fingerprint == fingerprint);
         }
-        let target = found.target.ok_or_else(|| {
-            let cause = match to {
-                Some(id) => format!("{id} is not a successful deployment of {app}."),
-                None => format!("{app} has no release before the live one."),
-            };
-            let advice = "Name a successful deployment from its history, or publish anew.";
-            Error::new(Code::NothingToRollBack, format!("{cause} {advice}"))
-        })?;
-        let spec = Spec { revision: target.revision, params: target.params, if_busy, ..Spec::default() };
+        let target = match choose(&rollback, choices)? {
+            Target::Release(target) => target,
+            Target::AfterBuild(running, target) => {
+                self.outcomes.count("in_progress");
+                return Ok(PublishOutcome::InProgress { running, same_request: false, rollback_to: Some(target.id) });
+            }
+        };
+        let Rollback { app, if_busy, lease, override_freeze, by, idempotency_key, .. } = rollback;
+        let spec = Spec {
+            revision: target.revision,
+            params: target.params,
+            if_busy,
+            lease,
+            override_freeze,
+            ..Spec::default()
+        };
         let publish = Publish { spec, idempotency_key, ..Publish::new(app, by) };
         self.submit(sql::Candidate::new(publish, fingerprint, Some(target.id))).await
     }
 
-    async fn submit(&self, candidate: sql::Candidate) -> Result<PublishOutcome> {
-        if !self.has_orchestrator {
+    async fn submit(&self, mut candidate: sql::Candidate) -> Result<PublishOutcome> {
+        if let Some(lease) = &mut candidate.publish.spec.lease {
+            lease.check(self.lease)?;
+        } else if !self.has_orchestrator {
             return Err(Error::new(
                 Code::NotConfigured,
-                "No orchestrator is configured. Add a [publish] section with command = [\"./deploy.sh\"] or \
-                 url = \"https://…\" to the config file, and restart Soloist.",
+                "No orchestrator is configured. Deploy from your own machine with `soloist run APP -- COMMAND`, or add a \
+                 [publish] section with command = [\"./deploy.sh\"] or url = \"https://…\" to the config file, and restart Soloist.",
             ));
         }
         let (answer, answered) = oneshot::channel();
@@ -81,4 +96,16 @@ impl Publishing {
 /// It is stored with an idempotency key, so the same request must give the same one in every release.
 fn fingerprint(request: &impl Serialize) -> Uuid {
     digest(&[&json!(request).to_string()])
+}
+
+fn rollback_fingerprint(rollback: &Rollback) -> Uuid {
+    let Rollback { to, to_revision, if_busy, lease, override_freeze, .. } = rollback;
+    match (
+        to_revision.as_ref().filter(|_| to.is_none()),
+        lease.as_ref().map(LeaseRequest::without_token),
+        override_freeze,
+    ) {
+        (None, None, false) => fingerprint(&("rollback", to, if_busy)),
+        more => fingerprint(&("rollback", to, if_busy, more)),
+    }
 }

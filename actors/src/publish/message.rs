@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::value::{AppId, Deployment, Error, IdempotencyKey, Params, Rest, Result, Revision, Slug};
+use crate::value::{AppId, Deployment, Error, IdempotencyKey, Params, Period, Rest, Result, Revision, Slug, prose};
 
 /// What a publish does when the app has a holder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -32,6 +32,43 @@ impl TryFrom<Option<String>> for IfBusy {
     }
 }
 
+/// Asks for the lease of a deployment, so as to run its build on the caller's own machine.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LeaseRequest {
+    /// A new random id. Each later request under the lease names it.
+    pub token: Uuid,
+    /// By default the server's `publish.lease`.
+    pub length: Option<Period>,
+    /// Any text that tells commands apart, such as a hash. Requests that differ in it are never the same request.
+    pub command: Option<String>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _rest: Rest,
+}
+
+impl LeaseRequest {
+    pub fn new(token: Uuid) -> Self {
+        Self { token, length: None, command: None, _rest: Rest }
+    }
+
+    pub(super) fn command(&self) -> &str {
+        self.command.as_deref().unwrap_or_default()
+    }
+
+    /// Gives it a length if it has none.
+    pub(super) fn check(&mut self, default: Period) -> Result<()> {
+        self.length.map(|length| length.within("lease", Period::secs(1), Period::days(1))).transpose()?;
+        self.length = self.length.or(Some(default));
+        prose("command", self.command(), 256).map(drop)
+    }
+
+    /// What makes it the same request under an idempotency key, whichever process repeats it.
+    pub(super) fn without_token(&self) -> Self {
+        Self { token: Uuid::nil(), ..self.clone() }
+    }
+}
+
 /// What to publish.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -44,6 +81,12 @@ pub struct Spec {
     pub if_busy: IfBusy,
     /// The caller's own version order. One below the highest accepted is refused.
     pub sequence: Option<i64>,
+    /// With this the caller runs the build, and no replica does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseRequest>,
+    /// Publish although the app is frozen, ahead of what the freeze holds back. For admins.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub override_freeze: bool,
     #[doc(hidden)]
     #[serde(skip)]
     pub _rest: Rest,
@@ -72,7 +115,12 @@ pub struct Rollback {
     pub app: AppId,
     /// By default the release before the live one.
     pub to: Option<Uuid>,
+    /// The latest successful deployment of this revision, unless `to` names one.
+    pub to_revision: Option<Revision>,
     pub if_busy: IfBusy,
+    /// As in [`Spec`].
+    pub lease: Option<LeaseRequest>,
+    pub override_freeze: bool,
     pub by: String,
     pub idempotency_key: Option<IdempotencyKey>,
     #[doc(hidden)]
@@ -80,8 +128,23 @@ pub struct Rollback {
 }
 
 impl Rollback {
+    /// Sets the target as a person names it: by a deployment's id or by a revision, which can look like an id too.
+    pub fn with_target(self, target: Option<Revision>) -> Self {
+        Self { to: target.as_ref().and_then(|text| text.as_str().parse().ok()), to_revision: target, ..self }
+    }
+
     pub fn new(app: AppId, by: impl Into<String>) -> Self {
-        Self { app, to: None, if_busy: IfBusy::Reject, by: by.into(), idempotency_key: None, _rest: Rest }
+        Self {
+            app,
+            to: None,
+            to_revision: None,
+            if_busy: IfBusy::Reject,
+            lease: None,
+            override_freeze: false,
+            by: by.into(),
+            idempotency_key: None,
+            _rest: Rest,
+        }
     }
 }
 

@@ -6,13 +6,15 @@
 mod apps;
 mod decide;
 mod deployments;
+mod freezes;
 mod handle;
 mod log_page;
 mod message;
 mod publisher;
 mod registry;
+mod rollback;
 pub(crate) mod sql;
 
 pub use self::{apps::*, deployments::*, log_page::*, message::*};
 use self::{decide::*, publisher::*};
-pub(crate) use self::{handle::*, registry::*};
+pub(crate) use self::{freezes::*, handle::*, registry::*};

@@ -15,8 +15,7 @@ use tokio::sync::oneshot;
 
 use super::{Decision, Idle, PublishOutcome, RegistryActor, decide, sql};
 use crate::{
-    build::BuildWriter,
-    lease::LeaseKey,
+    build::{BuildWriter, sql::Expired},
     store::{Batcher, StoreError, Stored, column},
     value::{AppId, Result},
 };
@@ -192,7 +191,7 @@ impl ProjectPublisher {
         }
     }
 
-    fn abandon(&mut self, expired: LeaseKey, ctx: &mut Context<Self>) {
+    fn abandon(&mut self, expired: Expired, ctx: &mut Context<Self>) {
         self.state = State::Abandoning;
         let writer = self.store.writer.clone();
         ctx.spawn(async move { writer.abandon(expired).await }.into_actor(self).map(|result, this, ctx| {

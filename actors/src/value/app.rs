@@ -1,5 +1,6 @@
 //! An app, and the names in a publish.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -20,6 +21,19 @@ pub struct App {
     /// The successor.
     pub queued: Option<Deployment>,
     pub frozen: Option<Hold>,
+    /// The highest that was accepted. A publish with a lower one is refused.
+    pub sequence: Option<i64>,
+    /// Set while the replica or the caller that runs the holder is not heard from.
+    pub silence: Option<Silence>,
+}
+
+/// The time for which a build's owner has not been heard from.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Silence {
+    pub since: Option<Timestamp>,
+    /// When the build is abandoned, unless its owner is back by then. Null for one that another replica will adopt.
+    pub abandoned_at: Option<Timestamp>,
 }
 
 text_type!(
@@ -61,6 +75,16 @@ text_type!(
 );
 
 impl AppId {
+    /// For an app that needs a slug while another app has its default one.
+    pub(crate) fn spare_slug(&self) -> Slug {
+        let slug = self.default_slug().0;
+        Slug(format!(
+            "{}-{}",
+            slug[..slug.len().min(MAX_SLUG - 9)].trim_suffix('-'),
+            &digest(&[&self.0, ""]).to_string()[..8]
+        ))
+    }
+
     /// The slug of a first publish that names none.
     pub(crate) fn default_slug(&self) -> Slug {
         self.0.parse().unwrap_or_else(|_| {

@@ -1,11 +1,11 @@
 //! One attempt to publish an app.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{AppId, Params, Revision, Slug};
+use super::{AppId, Params, Period, Revision, Slug};
 
 /// `queued` and `building` are passing states. The rest are final and never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -18,7 +18,7 @@ pub enum Status {
     Succeeded,
     Failed,
     Cancelled,
-    /// Its replica died or was stopped.
+    /// The replica or the caller that ran it died or was stopped.
     Abandoned,
     /// A later successor took its place.
     Superseded,
@@ -40,6 +40,23 @@ impl Status {
             Self::Superseded => "superseded",
         }
     }
+}
+
+/// Where a build runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Runner {
+    /// On a replica, or on its orchestrator.
+    #[default]
+    Server,
+    /// On the machine that asked for it, as with `soloist run`.
+    Caller,
+}
+
+/// Rows from before a column was added have null in it.
+fn or_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// One attempt to publish an app.
@@ -68,12 +85,25 @@ pub struct Deployment {
     pub cancelled_by: Option<String>,
     /// The replica that builds or built it.
     pub replica: Option<Uuid>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub runner: Runner,
+    /// The length of the lease, if its caller runs it.
+    pub lease: Option<Period>,
+    /// An admin let it pass a freeze.
+    #[serde(default, deserialize_with = "or_default")]
+    pub overrides_freeze: bool,
+    /// There was no such app before it.
+    #[serde(default, deserialize_with = "or_default")]
+    pub created_app: bool,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     #[serde(default, skip_serializing)]
     #[schema(ignore)]
     pub(crate) names_slug: bool,
+    #[serde(default, skip_serializing)]
+    #[schema(ignore)]
+    pub(crate) command: Option<String>,
 }
 
 impl Deployment {
@@ -105,11 +135,21 @@ impl Deployment {
             replaced_by: None,
             cancelled_by: None,
             replica: None,
+            runner: Runner::Server,
+            lease: None,
+            overrides_freeze: false,
+            created_app: false,
             created_at,
             started_at: None,
             finished_at: None,
             names_slug: false,
+            command: None,
         }
+    }
+
+    /// What stays unmasked in the release's address, even if it looks like a secret.
+    pub fn public_names(&self) -> [&str; 3] {
+        [self.app.as_str(), self.slug.as_str(), self.revision.as_ref().map_or("", Revision::as_str)]
     }
 
     /// Such as `shop at v2`.
@@ -121,10 +161,11 @@ impl Deployment {
     /// one only at its turn, so they are compared as they were asked for.
     pub(crate) fn is_repeated_by(&self, later: &Self) -> bool {
         let slug = if self.names_slug { &self.slug } else { &later.slug };
-        self.names_slug == later.names_slug && later.is_request(slug, &self.revision, &self.params)
+        (self.names_slug, &self.command) == (later.names_slug, &later.command)
+            && later.is_request(slug, &self.revision, &self.params)
     }
 
-    /// Whether it publishes just this, so that its result is also the result of a request for it.
+    /// Whether it publishes just this. Then its result is also that of a request for it, if both are run in the same way.
     pub fn is_request(&self, slug: &Slug, revision: &Option<Revision>, params: &Params) -> bool {
         (&self.slug, &self.revision, &self.params) == (slug, revision, params)
     }

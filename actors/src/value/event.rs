@@ -20,6 +20,7 @@ const TYPES: &[&str] = &[
     "app.frozen",
     "app.unfrozen",
     "app.deleted",
+    "app.sequence_reset",
     "job.paused",
     "job.resumed",
     "job.requested",
@@ -220,10 +221,11 @@ impl Event {
     pub fn detail(&self) -> Option<&str> {
         match &self.data {
             EventData::Deployment(deployment) => deployment.error.as_deref().or(deployment.url.as_deref()),
+            EventData::App(_) if self.kind != "app.frozen" => None,
             EventData::App(app) => Some(app.frozen.as_ref()?.reason.as_ref()?.as_str()),
             EventData::Job(job) if self.kind == "job.failed" => job.last_run.as_ref()?.error.as_deref(),
             EventData::Job(job) => Some(job.paused.as_ref()?.reason.as_ref()?.as_str()),
-            EventData::Workspace(workspace) => Some(workspace.state.as_str()),
+            EventData::Workspace(workspace) => (self.kind != "workspace.deleted").then_some(workspace.state.as_str()),
             EventData::Other(_) => None,
         }
     }

@@ -136,6 +136,10 @@ pub struct Hold {
     pub by: String,
     pub reason: Option<Reason>,
     pub at: Timestamp,
+    /// When a freeze ends by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub until: Option<Timestamp>,
 }
 
 /// Checks the name that is recorded as `by`.

@@ -1,11 +1,12 @@
 // Calls the HTTP API, and names the shapes that it answers with.
 
 /**
- * @typedef {{ by: string, reason: ?string, at: string }} Hold
+ * @typedef {{ by: string, reason: ?string, at: string, until?: string }} Hold
  * @typedef {{ id: string, app: string, slug: string, status: string, revision: ?string, params: Record<string, string>,
- *   by: string, url: ?string, error: ?string, rollback_of: ?string, cancelled_by: ?string, fence: ?number,
+ *   by: string, url: ?string, error: ?string, rollback_of: ?string, cancelled_by: ?string, fence: ?number, runner: string,
  *   created_at: string, started_at: ?string, finished_at: ?string }} Deployment
- * @typedef {{ app: string, slug: string, live: ?Deployment, running: ?Deployment, queued: ?Deployment, frozen: ?Hold }} App
+ * @typedef {{ app: string, slug: string, live: ?Deployment, running: ?Deployment, queued: ?Deployment, frozen: ?Hold,
+ *   silence: ?{ since: ?string, abandoned_at: ?string } }} App
  * @typedef {{ name: string, role: string, apps: ?string[], signs_in: boolean }} Caller
  * @typedef {{ status: number, code: string, detail: string, deployment_id?: string, revision?: ?string,
  *   same_request?: boolean, rollback_to?: string, by?: string }} Problem

@@ -70,11 +70,13 @@ export function app({ caller, signal, argument: id, item }) {
   const cancel = (held) => {
     const force = Boolean(held?.cancelled_by);
     if (!held || !mayPublish || (force && caller.role !== "admin")) return null;
+    const next = held.id === state?.running?.id && state.queued;
+    const then = next ? ` The queued publish of ${next.revision ?? next.id} starts next.` : "";
     const [label, text] = force
       ? ["Force", "This frees the app although the build may still be running."]
       : ["Cancel", `This stops the publish that ${held.by} started. What it has changed so far is not undone.`];
     const act = async () => {
-      if ((await ask(`${label}?`, text, force ? "Free the app" : "Cancel the publish")) === null) return;
+      if ((await ask(`${label}?`, text + then, force ? "Free the app" : "Cancel the publish")) === null) return;
       await change("POST", v1`deployments/${held.id}/cancel`, { force });
     };
     return button(label, act, { "data-key": `cancel-${held.id}`, class: "small" });
@@ -84,13 +86,21 @@ export function app({ caller, signal, argument: id, item }) {
   const draw = (app) => {
     state = app;
     const { live = null, running = null, queued = null, frozen = null } = app ?? {};
-    const unfreeze = () => change("DELETE", v1`apps/${id}/freeze`);
+    const unfreeze = async () => {
+      const waiting = [running, queued].flatMap((held) => (held?.status === "queued" ? [held.revision ?? held.id] : []));
+      const text = `This lets the queued publish of ${waiting.join(", and then ")} start.`;
+      if (waiting.length && (await ask("Unfreeze?", text, "Unfreeze and start")) === null) return;
+      await change("DELETE", v1`apps/${id}/freeze`);
+    };
     const freezer =
       app && caller.role === "admin" && (frozen ? button("Unfreeze", unfreeze) : button("Freeze", freeze));
     const slug = h("span", { class: "muted grow" }, app ? `slug ${app.slug}` : "not published yet");
-    const reason = frozen && `Frozen by ${frozen.by}${frozen.reason ? `: ${frozen.reason}` : ""}`;
+    const until = frozen?.until ? ` until ${new Date(frozen.until).toLocaleString()}` : "";
+    const reason = frozen && `Frozen by ${frozen.by}${until}${frozen.reason ? `: ${frozen.reason}` : ""}`;
+    const owner = running?.runner === "caller" ? "caller" : "replica";
+    const silence = app?.silence && `The ${owner} that runs this build is not heard from, and may be dead.`;
     const back = live && mayPublish && button("Roll back", () => rollBack(null));
-    fill(top, heading(id, slug, back, freezer), reason && h("p", { class: "notice info" }, reason));
+    fill(top, heading(id, slug, back, freezer), ...[reason, silence].map((text) => text && h("p", { class: "notice info" }, text)));
     fill(
       slots,
       slot("Live", live, address(live)),
@@ -118,10 +128,12 @@ export function app({ caller, signal, argument: id, item }) {
     const entry = (/** @type {Deployment} */ deployment) => {
       const isLive = deployment.id === state?.live?.id;
       const key = { "data-key": `back-${deployment.id}`, class: "small" };
+      // After a failed attempt, the live release is one to return to.
+      const isLatest = isLive && deployment.id === deployments[0].id;
       const back =
         mayPublish &&
         deployment.status === "succeeded" &&
-        !isLive &&
+        !isLatest &&
         button("Roll back to this", () => rollBack(deployment), key);
       return event(deployment, { longest, isLive, isShown: deployment.id === log.id }, () => pick(deployment.id), back);
     };
@@ -159,7 +171,7 @@ function slot(title, held, action) {
     { class: "card" },
     head,
     what,
-    h("p", { class: "muted" }, `by ${held.by}, `, when(held.created_at)),
+    h("p", { class: "muted" }, `${held.runner === "caller" ? "run " : ""}by ${held.by}, `, when(held.created_at)),
   );
 }
 

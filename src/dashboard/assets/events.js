@@ -8,22 +8,25 @@ import { badge, heading, paged, revision, table } from "./parts.js";
 
 /** @typedef {{ id: string, type: string, timestamp: string, by: string, app?: string, data: any }} FeedEvent */
 
-const PAGE = 50;
+/** A page is also cut by its size, but only past this many of the largest events. */
+const PAGE = 20;
 const KINDS = ["deployment.*", "deployment.failed", "deployment.succeeded", "app.*", "job.*", "workspace.*"];
 
 /** @param {Visit} visit */
 export function events({ signal }) {
   const app = h("input", { type: "search", placeholder: "The start of an app's id", "aria-label": "Filter by app" });
+  const by = h("input", { type: "search", placeholder: "A token's name", "aria-label": "Filter by who did it" });
   const options = KINDS.map((kind) => h("option", { value: kind }, kind));
   const type = h("select", { "aria-label": "Filter by type" }, h("option", { value: "*" }, "All types"), ...options);
   const pattern = () => (app.value.trim() ? `${app.value.trim()}*` : "");
   const list = paged(
     signal,
-    () => v1`events?order=newest&limit=${PAGE}&type=${type.value === "*" ? "" : type.value}&app=${pattern()}`,
+    () => v1`events?order=newest&limit=${PAGE}&type=${type.value === "*" ? "" : type.value}&app=${pattern()}&by=${by.value}`,
     (/** @type {FeedEvent[]} */ items) => table(["Event", "About", "By", "When"], items, cells, "No events."),
+    (items) => items.length >= PAGE,
   );
-  for (const filter of [app, type]) filter.addEventListener("input", list.restart);
-  return [heading("Events", type, app), list.element];
+  for (const filter of [app, by, type]) filter.addEventListener("input", list.restart);
+  return [heading("Events", type, app, by), list.element];
 }
 
 /** @param {FeedEvent} event */

@@ -58,8 +58,9 @@ export function keepFresh(signal, load, draw) {
  * @param {AbortSignal} signal
  * @param {() => string} path It ends in a query.
  * @param {(items: T[]) => Child} draw
+ * @param {(items: T[]) => boolean} [hasMore] For a list whose `next` is never null.
  */
-export function paged(signal, path, draw) {
+export function paged(signal, path, draw, hasMore = () => true) {
   const element = h("div");
   const cursors = [""];
   /** @type {(label: string, move: () => void) => Child} */
@@ -73,7 +74,7 @@ export function paged(signal, path, draw) {
     () => call("GET", `${path()}&cursor=${encodeURIComponent(cursors.at(-1) ?? "")}`),
     (/** @type {Page<T>} */ { items, next }) => {
       const back = cursors.length > 1 && turn("Previous", () => cursors.pop());
-      const forth = next && items.length > 0 && turn("Next", () => cursors.push(next));
+      const forth = next && hasMore(items) && turn("Next", () => cursors.push(next));
       fill(element, draw(items), (back || forth) && h("div", { class: "row end" }, back, forth));
     },
   );

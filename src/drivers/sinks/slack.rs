@@ -1,5 +1,7 @@
 //! Slack's incoming webhooks.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::json;
@@ -42,6 +44,10 @@ impl Sink for Slack {
     /// Slack takes about one message a second, and says so with 429.
     fn concurrency(&self) -> usize {
         1
+    }
+
+    fn event_pace(&self) -> Duration {
+        Duration::from_secs(1)
     }
 }
 

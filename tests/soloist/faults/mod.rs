@@ -3,6 +3,7 @@
 //! `FAULTS` sets the number of faults in each of its two tests, and `SEED` their order.
 
 mod alerts;
+mod callers;
 mod checker;
 mod feed;
 mod load;
@@ -151,7 +152,14 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
         }
         done.set(true);
     };
-    tokio::join!(strike, read, join_all((0..8).map(|client| load.run(seed * 100 + client, faults * 400, &done))));
+    let callers =
+        (0..if remote.is_none() { 3 } else { 0 }).map(|caller| callers::run(&world, &urls, seed * 100 + caller, &done));
+    let (runs, ..) = tokio::join!(
+        join_all(callers),
+        strike,
+        read,
+        join_all((0..8).map(|client| load.run(seed * 100 + client, faults * 400, &done)))
+    );
 
     // Everything must recover unaided.
     join_all(site.replicas.iter().map(Replica::ready)).await;
@@ -180,9 +188,13 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
     .await;
     OptionFuture::from(reader.as_mut().map(|reader| reader.check(&site.replicas[0]))).await;
     let events = reader.map_or(0, |reader| reader.events.len());
+    let (runs, started) = (runs.concat().len(), callers::check(&world, &runs.concat()).await);
+    assert!(remote.is_some() || started > 0, "no caller ran its command");
     let mut kinds = BTreeMap::<Kind, usize>::new();
     struck.iter().for_each(|fault| *kinds.entry(fault.kind).or_default() += 1);
-    println!("seed {seed}, {faults} faults {kinds:?}: no violation in {summary}, {events} events");
+    println!(
+        "seed {seed}, {faults} faults {kinds:?}: no violation in {summary}, {events} events, {runs} runs of callers ({started} started)"
+    );
 }
 
 #[actix::test]

@@ -3,6 +3,7 @@
 use std::{
     fs,
     net::SocketAddr,
+    os::unix::process::CommandExt,
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -254,12 +255,20 @@ impl Replica {
     }
 
     pub async fn cli(&self, arguments: &[&str]) -> Output {
+        Output::of(self.cli_command(arguments)).await
+    }
+
+    /// In the folder of the deploy script, and with no terminal.
+    pub fn cli_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(PROGRAM);
         command
             .args(arguments)
             .env("SOLOIST_URL", self.url())
             .envs(self.token.iter().map(|token| ("SOLOIST_TOKEN", token)));
-        Output::of(command).await
+        command.current_dir(self.config.parent().unwrap()).stdin(Stdio::null());
+        // SAFETY: setsid is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        command
     }
 }
 

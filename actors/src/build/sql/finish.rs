@@ -76,8 +76,9 @@ impl Finishes {
             }
             self.outcomes.count(status);
         }
-        let promoted = row.try_get::<_, bool>("promoted")?.then_some(Wakeup::Dispatch);
-        self.wakeups.send(ended.into_iter().map(Wakeup::Changed).chain(promoted));
+        let promoted = row.try_get::<_, Vec<Uuid>>("promoted")?;
+        let dispatch = (!promoted.is_empty()).then_some(Wakeup::Dispatch);
+        self.wakeups.send(ended.into_iter().chain(promoted).map(Wakeup::Changed).chain(dispatch));
         self.wakeups.wrote_events();
         if has_alerts {
             self.own.sinks.wake();
@@ -98,7 +99,11 @@ impl Finishes {
         let apps = apps_of(db, &column(&went_wrong, |(finish, _)| finish.lease.id)).await?;
         let alerts = went_wrong.into_iter().zip(apps).filter_map(|((Finish { lease, end, .. }, kind), app)| {
             let (app, id) = (app?, lease.id);
-            let message = format!("The publish of {app} did not go live. {}", end.error.as_deref().unwrap_or_default());
+            let message = format!(
+                "The publish of {app} ended as {}. {}",
+                end.status.as_str(),
+                end.error.as_deref().unwrap_or_default()
+            );
             Some(self.own.for_statement(id, kind.about(&format!("{app}/{id}"), message)))
         });
         Ok(alerts.collect())

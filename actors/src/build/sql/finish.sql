@@ -7,7 +7,7 @@ END $$;
 -- owner's behalf. p_alerts holds the alerts to record with each final state.
 CREATE FUNCTION finish_vX(
     p_ids uuid[], p_tokens uuid[], p_statuses text[], p_urls text[], p_errors text[],
-    p_if_expired uuid[], p_alerts jsonb, OUT ended uuid[], OUT app_ids text[], OUT promoted boolean
+    p_if_expired uuid[], p_alerts jsonb, OUT ended uuid[], OUT app_ids text[], OUT promoted uuid[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     v_ids uuid[];
@@ -15,6 +15,10 @@ BEGIN
     app_ids := apps_of_vX(p_ids);
     -- An app's row is always locked first.
     PERFORM FROM apps WHERE id = ANY (app_ids) ORDER BY id FOR UPDATE;
+    IF p_if_expired <> '{}' THEN
+        -- Version 1 leaves the lease of a waiting caller when it ends that deployment.
+        DELETE FROM leases l WHERE id = ANY (p_if_expired) AND (SELECT finished_at IS NULL FROM deployments WHERE id = l.id) IS NOT TRUE;
+    END IF;
     WITH released AS (
         DELETE FROM leases
         WHERE id = ANY (p_ids) AND token = p_tokens[array_position(p_ids, id)]

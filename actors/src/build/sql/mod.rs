@@ -3,9 +3,10 @@
 use crate::store::functions;
 
 mod append;
+mod caller;
 mod finish;
 mod take;
 
-pub(crate) use self::{append::*, finish::*, take::*};
+pub(crate) use self::{append::*, caller::*, finish::*, take::*};
 
-pub(crate) const FUNCTIONS: &[&str] = functions!["status", "take", "append", "finish"];
+pub(crate) const FUNCTIONS: &[&str] = functions!["status", "take", "append", "finish", "caller"];

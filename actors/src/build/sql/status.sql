@@ -33,13 +33,13 @@ BEGIN
 END $$;
 
 -- The only statement that changes a deployment's status. It goes from next to queued to building, and from any of them
--- to a final state, which never changes. p_replica is given to start builds. Gives the deployments that it changed.
+-- to a final state, which never changes. A call that starts builds does nothing else. Gives the deployments that it changed.
 -- It writes their events too. p_by is for a change that is not the doing of the caller whom the deployment names.
 CREATE FUNCTION set_status_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_replica uuid, p_by text DEFAULT NULL)
 RETURNS TABLE (id uuid, app text, slug text, status text) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
-    v_starts boolean := p_replica IS NOT NULL;
+    v_starts boolean := p_statuses[1] = 'building';
     v_fence bigint := CASE WHEN v_starts THEN advance_fences_vX() END;
 BEGIN
     RETURN QUERY
@@ -51,7 +51,7 @@ BEGIN
                 coalesce(p_replica, d.replica),
                 CASE WHEN v_starts THEN greatest(v_fence, nextval('fences')) ELSE d.fence END,
                 CASE WHEN v_starts THEN clock_timestamp() ELSE d.started_at END,
-                CASE WHEN p_statuses[n] NOT IN ('queued', 'building') THEN clock_timestamp() END
+                CASE WHEN p_statuses[n] NOT IN ('next', 'queued', 'building') THEN clock_timestamp() END
             -- `OFFSET 0` keeps the subquery from being inlined, so that the array is searched once for each row.
             FROM (SELECT array_position(p_ids, d.id) AS n OFFSET 0) place)
         WHERE d.id = ANY (p_ids) AND d.finished_at IS NULL AND (NOT v_starts OR d.started_at IS NULL)
@@ -69,9 +69,9 @@ BEGIN
 END $$;
 
 -- Gives deployments their final state, passes each app to its successor and frees unused slugs.
--- The caller holds the apps' row locks and has removed the leases. Tells whether a successor moved up.
+-- The caller holds the apps' row locks and has removed the leases. Gives the successors that moved up.
 CREATE FUNCTION close_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_by text DEFAULT NULL)
-RETURNS boolean LANGUAGE plpgsql AS $$
+RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
     v_successors uuid[];
     v_slugs text[];
@@ -98,6 +98,7 @@ BEGIN
 
     IF v_successors <> '{}' THEN
         PERFORM set_status_vX(v_successors, array_fill('queued'::text, ARRAY[cardinality(v_successors)]), NULL, NULL, NULL);
+        PERFORM offer_turns_vX(v_successors);
     END IF;
     IF v_slugs <> '{}' THEN
         DELETE FROM slugs s WHERE s.slug = ANY (v_slugs) AND (
@@ -106,5 +107,5 @@ BEGIN
                 OR s.slug IN (SELECT slug FROM deployments WHERE app = a.id AND status = 'next')
             FROM apps a WHERE a.id = s.app) IS NOT TRUE;
     END IF;
-    RETURN v_successors <> '{}';
+    RETURN v_successors;
 END $$;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::{
-    lease::{LeaseKey, Reservation},
+    lease::Reservation,
     store::{Db, Stored, call},
     value::Deployment,
 };
@@ -49,11 +49,21 @@ pub(crate) struct PendingWork {
     /// This replica's builds that were asked to stop.
     pub cancels: HashSet<Uuid>,
     /// Local builds whose lease has run out.
-    pub expired: Vec<LeaseKey>,
+    pub expired: Vec<Expired>,
 }
 
-pub(crate) async fn pending_work(db: &Db, replica: Uuid) -> Stored<PendingWork> {
-    call!(db, pending_work(replica)).one()
+/// A lease that has run out.
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct Expired {
+    pub id: Uuid,
+    pub token: Uuid,
+    pub is_callers: bool,
+    pub has_started: bool,
+}
+
+/// Only with `ends_waiters` does it list the callers who have let their turn pass.
+pub(crate) async fn pending_work(db: &Db, replica: Uuid, ends_waiters: bool) -> Stored<PendingWork> {
+    call!(db, pending_work(replica, ends_waiters)).one()
 }
 
 pub(crate) async fn start_builds(db: &Db, owner: Owner, reservation: &Reservation) -> Stored<Vec<Grant>> {

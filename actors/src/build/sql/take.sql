@@ -2,7 +2,7 @@
 CREATE FUNCTION someone_waits_vX() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT true FROM deployments d
-            WHERE d.status = 'queued' AND (SELECT frozen IS NULL FROM apps WHERE id = d.app)
+            WHERE d.status = 'queued' AND d.runner IS NULL AND (SELECT frozen IS NULL OR d.overrides_freeze FROM apps WHERE id = d.app)
             ORDER BY d.created_at LIMIT 1) IS NOT NULL;
 END $$;
 
@@ -15,14 +15,15 @@ BEGIN
     WHERE kind = 'remote' AND (expires_at <= now() OR replica IS NULL OR replica <> ALL (v_present));
 END $$;
 
-CREATE FUNCTION pending_work_vX(p_replica uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION pending_work_vX(p_replica uuid, p_ends_waiters boolean) RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN json_build_object(
         'waiting', someone_waits_vX(),
         'orphans', EXISTS (SELECT FROM orphans_vX(p_replica)),
         'cancels', ARRAY(SELECT id FROM leases WHERE cancel AND replica = p_replica),
-        'expired', ARRAY(SELECT json_build_object('id', id, 'token', token)
-                         FROM leases WHERE kind = 'build' AND expires_at <= now() LIMIT 1000));
+        'expired', ARRAY(
+            SELECT json_build_object('id', id, 'token', token, 'is_callers', replica IS NULL, 'has_started', kind = 'build')
+            FROM leases WHERE expires_at <= now() AND (kind = 'build' OR (kind = 'waiter' AND p_ends_waiters)) LIMIT 1000));
 END $$;
 
 CREATE FUNCTION grants_vX(p_ids uuid[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
@@ -39,8 +40,9 @@ DECLARE
 BEGIN
     v_ids := ARRAY(
         SELECT d.id
-        FROM (SELECT id, app FROM deployments WHERE status = 'queued' ORDER BY created_at) d,
-            LATERAL (SELECT holder FROM apps WHERE id = d.app AND holder = d.id AND frozen IS NULL FOR UPDATE SKIP LOCKED) a,
+        FROM (SELECT id, app, overrides_freeze FROM deployments WHERE status = 'queued' AND runner IS NULL ORDER BY created_at) d,
+            LATERAL (SELECT holder FROM apps WHERE id = d.app AND holder = d.id AND (frozen IS NULL OR d.overrides_freeze)
+                     FOR UPDATE SKIP LOCKED) a,
             LATERAL (SELECT FROM deployments WHERE id = a.holder FOR NO KEY UPDATE SKIP LOCKED) free
         LIMIT p_most);
     IF v_ids = '{}' THEN

@@ -32,6 +32,33 @@ BEGIN
     RETURN to_json(v_reached < v_last);
 END $$;
 
+-- The latest taken_until of an event that may be taken now. While a delivery waits, that column says when it was last
+-- tried, and for a new event when that happened.
+--
+-- No event goes while an alert is due or in flight, nor until each alert that awaits a retry has had one since. So a sink
+-- that comes back gets its alerts first. A few such alerts are retried early, so that one which the sink never takes
+-- delays its events by seconds and not by its whole pause.
+CREATE FUNCTION events_may_go_vX(p_sink text) RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    v_tried timestamptz;
+    v_next timestamptz;
+    v_alerts tid[];
+BEGIN
+    SELECT min(taken_until), min(due_at), array_agg(ctid) INTO v_tried, v_next, v_alerts FROM generate_series(0, 3) grade, LATERAL (
+        SELECT ctid, taken_until, due_at FROM outbox WHERE sink = p_sink AND severity = grade AND due_at < 'infinity'
+        ORDER BY due_at LIMIT 250) waiting;
+    IF v_next <= now() THEN
+        RETURN NULL;
+    END IF;
+    IF cardinality(v_alerts) <= 10 AND EXISTS (
+        SELECT FROM outbox WHERE sink = p_sink AND severity = 4 AND due_at <= now() AND taken_until > v_tried AND token IS NULL)
+    THEN
+        UPDATE outbox SET due_at = now() WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM outbox WHERE ctid = ANY (v_alerts) AND taken_until < now() - interval '2 seconds' FOR UPDATE SKIP LOCKED));
+    END IF;
+    RETURN least(v_tried, now());
+END $$;
+
 -- A deployment with the end of its log, for a message about it.
 CREATE FUNCTION build_of_vX(p_id uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN

@@ -16,7 +16,7 @@ CREATE FUNCTION take_deliveries_vX(
 ) RETURNS TABLE (key uuid, turn bigint, attempts int, reached jsonb, age float8, alert json, event json) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
-    v_tried timestamptz := now();
+    v_events_until timestamptz := now();
 BEGIN
     IF p_paces <> '{}' THEN
         -- One replica at a time, or two would each find the sink not paused.
@@ -28,27 +28,22 @@ BEGIN
     IF is_paused_vX(p_sink) THEN
         RETURN;
     END IF;
-    -- While a delivery waits, taken_until is when it was last tried, and for a new event when that happened. An event
-    -- waits until each alert that awaits a retry has had one since. So a sink that comes back gets its alerts first,
-    -- and an alert that it never takes only slows its events.
     IF p_takes_events THEN
-        SELECT least(min(taken_until), now()) INTO v_tried FROM generate_series(0, 3) grade, LATERAL (
-            SELECT taken_until FROM outbox WHERE sink = p_sink AND severity = grade AND due_at > now() AND due_at < 'infinity'
-            ORDER BY due_at DESC LIMIT 250) retries;
+        v_events_until := events_may_go_vX(p_sink);
     END IF;
     RETURN QUERY
     WITH taken AS (
         UPDATE outbox SET token = p_token, taken_until = now() + make_interval(secs => p_seconds), attempts = attempts + 1
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM outbox o
-            WHERE sink = p_sink AND due_at <= now() AND taken_until <= CASE WHEN event IS NULL THEN now() ELSE v_tried END
+            WHERE sink = p_sink AND due_at <= now() AND taken_until <= CASE WHEN event IS NULL THEN now() ELSE v_events_until END
                 AND CASE WHEN o.resolves OR o.severity > 0
                     THEN (SELECT turn FROM outbox WHERE key = o.key AND sink = o.sink || '' AND turn < o.turn
                           ORDER BY turn LIMIT 1)
                     ELSE (SELECT turn FROM outbox WHERE key::text || sink = o.key::text || o.sink AND turn < o.turn AND resolves
                           ORDER BY turn LIMIT 1) END IS NULL
             ORDER BY severity, due_at LIMIT p_most FOR UPDATE SKIP LOCKED))
-        RETURNING key, alert, event, turn, attempts, reached, p_paces[resolves::int * 4 + least(severity, 3) + 1] AS pace
+        RETURNING key, alert, event, turn, attempts, reached, p_paces[CASE WHEN event IS NULL THEN resolves::int * 4 + severity + 1 ELSE 9 END] AS pace
     ), paused AS (
         INSERT INTO sink_pauses SELECT p_sink, clock_timestamp() + make_interval(secs => pace) FROM taken WHERE pace > 0
         ON CONFLICT (sink) DO UPDATE SET until = greatest(sink_pauses.until, excluded.until)

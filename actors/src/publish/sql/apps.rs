@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::{
     publish::Rollback,
     store::{Batch, Db, IfLocked, Stored, call, column},
-    value::{App, AppId, AppPattern, Deployment, IdempotencyKey, Like, Reason},
+    value::{App, AppId, AppPattern, Deployment, IdempotencyKey, Like, Revision},
 };
 
 pub(crate) struct GetApps(pub Db);
@@ -46,24 +46,26 @@ pub(crate) async fn history(
 }
 
 #[derive(Deserialize)]
-pub(crate) struct RollbackTarget {
-    pub target: Option<Deployment>,
+pub(crate) struct RollbackChoices {
+    /// The successful deployments that fit the request's target: the latest for each set of params, and at most two.
+    pub named: Vec<Deployment>,
+    pub live: Option<Deployment>,
+    pub previous: Option<Deployment>,
+    /// The latest whose build has started.
+    pub attempt: Option<Arc<Deployment>>,
     /// The deployment that the idempotency key has made already.
     pub earlier: Option<Arc<Deployment>>,
     pub fingerprint: Option<Uuid>,
 }
 
-pub(crate) async fn rollback_target(db: &Db, rollback: &Rollback) -> Stored<Option<RollbackTarget>> {
+pub(crate) async fn rollback_choices(db: &Db, rollback: &Rollback) -> Stored<Option<RollbackChoices>> {
     let key = rollback.idempotency_key.as_ref().map(IdempotencyKey::as_str);
-    call!(db, rollback_target(app: rollback.app.as_str(), to: rollback.to, by: rollback.by, key)).first()
+    let revision = rollback.to_revision.as_ref().map(Revision::as_str);
+    call!(db, rollback_choices(app: rollback.app.as_str(), to: rollback.to, revision, by: rollback.by, key)).first()
 }
 
-pub(crate) async fn freeze(db: &Db, app: &AppId, by: &str, reason: Option<&Reason>) -> Stored<Option<App>> {
-    call!(db, freeze(app: app.as_str(), by, reason: reason.map(Reason::as_str))).first()
-}
-
-pub(crate) async fn unfreeze(db: &Db, app: &AppId, by: &str) -> Stored<Option<App>> {
-    call!(db, unfreeze(app: app.as_str(), by)).first()
+pub(crate) async fn reset_sequence(db: &Db, app: &AppId, sequence: Option<i64>, by: &str) -> Stored<Option<App>> {
+    call!(db, reset_sequence(app: app.as_str(), sequence, by)).first()
 }
 
 /// Gives the app as it was. One that is held or frozen stays.

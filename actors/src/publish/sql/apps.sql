@@ -1,7 +1,19 @@
+-- Null unless the deployment is building and its owner is not heard from. `soloist run` renews at least every 5 s.
+CREATE FUNCTION silence_vX(p_id uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object('since', since, 'abandoned_at', CASE WHEN l.kind = 'build' THEN l.expires_at END)
+        FROM leases l, deployments d, LATERAL (
+            SELECT coalesce(l.expires_at - d.lease::interval, (SELECT seen_at FROM replicas WHERE id = l.replica)) AS since) heard
+        WHERE l.id = p_id AND d.id = p_id AND d.status = 'building' AND CASE WHEN d.runner IS NULL
+            THEN is_present_vX(since, now()) IS NOT TRUE ELSE now() - since > least(d.lease::interval / 2, interval '15 seconds') END);
+END $$;
+
 CREATE FUNCTION get_apps_vX(p_ids text[]) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen,
+    SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen, 'sequence', a.sequence,
+        'silence', CASE WHEN a.holder IS NOT NULL THEN silence_vX(a.holder) END,
         'live', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.live),
         'running', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.holder),
         'queued', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
@@ -31,31 +43,40 @@ BEGIN
         ORDER BY d.created_at DESC LIMIT p_rows)) FROM apps WHERE id = p_app);
 END $$;
 
--- The release to go back to, and what the idempotency key has made already. No row when the app is unknown.
-CREATE FUNCTION rollback_target_vX(p_app text, p_to uuid, p_by text, p_key text) RETURNS SETOF json LANGUAGE sql AS $$
-    SELECT json_build_object('target', (
-        SELECT deployment_json_vX(d) FROM deployments d
-        WHERE d.id = coalesce(p_to, a.previous) AND d.app = a.id AND d.status = 'succeeded'),
+-- What a rollback can return to, and what its idempotency key has made already. No row when the app is unknown.
+CREATE FUNCTION rollback_choices_vX(p_app text, p_to uuid, p_revision text, p_by text, p_key text) RETURNS SETOF json
+STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    v_named uuid[] := ARRAY(SELECT id FROM deployments WHERE id = p_to AND app = p_app AND status = 'succeeded');
+BEGIN
+    IF v_named = '{}' AND p_revision IS NOT NULL THEN
+        v_named := ARRAY(SELECT id FROM (
+            SELECT DISTINCT ON (params) id, created_at FROM deployments
+            WHERE app = p_app AND revision = p_revision AND status = 'succeeded' ORDER BY params, created_at DESC) latest
+            ORDER BY created_at DESC LIMIT 2);
+    END IF;
+    RETURN QUERY
+    SELECT json_build_object(
+        'named', ARRAY(SELECT deployment_json_vX(d) FROM deployments d WHERE id = ANY (v_named) ORDER BY created_at DESC),
+        'live', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.live),
+        'previous', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.previous),
+        -- By their starts, since an admin's publish can pass one that was accepted before it.
+        'attempt', (SELECT deployment_json_vX(d) FROM (
+            SELECT d FROM deployments d WHERE d.app = a.id AND started_at IS NOT NULL ORDER BY created_at DESC LIMIT 20) recent
+            ORDER BY (d).started_at DESC LIMIT 1),
         'earlier', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = k.deployment), 'fingerprint', k.fingerprint)
-    FROM apps a LEFT JOIN idempotency_keys k ON (k.app, k.by, k.key) = (p_app, p_by, p_key) WHERE a.id = p_app
-$$;
+    FROM apps a LEFT JOIN idempotency_keys k ON (k.app, k.by, k.key) = (p_app, p_by, p_key) WHERE a.id = p_app;
+END $$;
 
 CREATE FUNCTION write_app_event_vX(p_type text, p_by text, p_app text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM write_events_vX(p_type, p_by, p_app, ARRAY(SELECT get_apps_vX(ARRAY[p_app])::jsonb));
 END $$;
 
-CREATE FUNCTION freeze_vX(p_app text, p_by text, p_reason text) RETURNS SETOF json LANGUAGE plpgsql AS $$
+CREATE FUNCTION reset_sequence_vX(p_app text, p_sequence bigint, p_by text) RETURNS SETOF json LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE apps SET frozen = jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now()) WHERE id = p_app;
-    PERFORM write_app_event_vX('app.frozen', p_by, p_app) WHERE FOUND;
-    RETURN QUERY SELECT get_apps_vX(ARRAY[p_app]);
-END $$;
-
-CREATE FUNCTION unfreeze_vX(p_app text, p_by text) RETURNS SETOF json LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE apps SET frozen = NULL WHERE id = p_app AND frozen IS NOT NULL;
-    PERFORM write_app_event_vX('app.unfrozen', p_by, p_app) WHERE FOUND;
+    UPDATE apps SET sequence = p_sequence WHERE id = p_app;
+    PERFORM write_app_event_vX('app.sequence_reset', p_by, p_app) WHERE FOUND;
     RETURN QUERY SELECT get_apps_vX(ARRAY[p_app]);
 END $$;
 

@@ -7,7 +7,13 @@ use crate::{
     value::Deployment,
 };
 
-/// None if it is unknown.
-pub(crate) async fn cancel(db: &Db, id: Uuid, by: &str, force: bool) -> Stored<Option<Deployment>> {
-    call!(db, cancel(id, by, force)).first()
+/// Gives the deployment, and the successor that it had. None if it is unknown.
+pub(crate) async fn cancel(
+    db: &Db,
+    id: Uuid,
+    by: &str,
+    force: bool,
+    with_successor: bool,
+) -> Stored<Option<(Deployment, Option<Uuid>)>> {
+    call!(db, cancel(id, by, force, with_successor)).first()
 }

@@ -8,9 +8,9 @@ use uuid::Uuid;
 use crate::{
     build::{Builds, Granted, sql::Grant},
     lease::Reservation,
-    publish::{IfBusy, Publish},
+    publish::{IfBusy, LeaseRequest, Publish},
     store::{Batch, Db, IfLocked, StoreError, Stored, Wakeup, Wakeups, call, column},
-    value::{Deployment, IdempotencyKey, Revision, Slug, Status, Trusted},
+    value::{Deployment, IdempotencyKey, Revision, Runner, Slug, Status, Trusted},
 };
 
 /// A publish with the id that its deployment would get. The id is chosen first, so that a retry
@@ -32,6 +32,15 @@ impl Candidate {
         self.publish.spec.slug.as_ref().map(Slug::as_str)
     }
 
+    /// None unless its caller runs it.
+    pub fn command(&self) -> Option<&str> {
+        self.lease().map(LeaseRequest::command)
+    }
+
+    fn lease(&self) -> Option<&LeaseRequest> {
+        self.publish.spec.lease.as_ref()
+    }
+
     pub(super) fn key(&self) -> Option<&str> {
         self.publish.idempotency_key.as_ref().map(IdempotencyKey::as_str)
     }
@@ -51,14 +60,15 @@ impl Batch for Claims {
     /// Where there is room, the claim also takes the build, which gives 26% more builds a second.
     /// The build then starts whether or not anyone awaits the answer.
     async fn run(&self, candidates: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<Self::Reply>> {
-        let reservation = self.builds.room.try_reserve(candidates.len(), Uuid::new_v4());
+        let for_server = candidates.iter().filter(|candidate| candidate.lease().is_none()).count();
+        let reservation = self.builds.room.try_reserve(for_server, Uuid::new_v4());
         let won = self.claim(&self.db.if_locked(if_locked), candidates, reservation.as_ref()).await;
         // After a rollback the places are freed here, so that the retry finds them.
         if let Some(reservation) = reservation
             && matches!(won, Ok(_) | Err(StoreError::Unknown(_)))
         {
             let grants = won.as_ref().map_err(StoreError::clone).map(|won| {
-                let building = won.iter().flatten().filter(|deployment| deployment.status == Status::Building);
+                let building = won.iter().flatten().filter(|deployment| deployment.replica.is_some());
                 building.map(|deployment| Grant { deployment: deployment.clone(), seconds: 0.0 }).collect()
             });
             self.builds.actor.do_send(Granted { reservation, grants, adopted: false });
@@ -76,7 +86,11 @@ impl Claims {
     ) -> Stored<Vec<Option<Arc<Deployment>>>> {
         let (params, exact_params): (Vec<_>, Vec<_>) = all.iter().map(|one| one.publish.spec.params.columns()).unzip();
         let may_queue = all.iter().filter(|one| one.publish.spec.if_busy == IfBusy::Queue);
-        let tokens = (0..all.len()).map(|at| reservation.filter(|room| at < room.places()).map(|room| room.token));
+        let overrides = all.iter().filter(|one| one.publish.spec.override_freeze);
+        let mut places = reservation.into_iter().flat_map(|room| std::iter::repeat_n(room.token, room.places()));
+        let tokens = column(all, |one| one.lease().map(|lease| lease.token).or_else(|| places.next()));
+        let has_callers = all.iter().any(|one| one.lease().is_some());
+        let length = |one: &Arc<Candidate>| Some(format!("{}ms", one.lease()?.length?.0.as_millis()));
         let owner = self.builds.owner;
         let rows = call!(db, claim(
             ids: column(all, |one| one.id),
@@ -90,14 +104,20 @@ impl Claims {
             rollbacks: column(all, |one| one.rollback_of),
             keys: column(all, |one| one.key()),
             fingerprints: column(all, |one| one.fingerprint),
-            tokens: Vec::from_iter(tokens),
+            tokens,
+            leases: has_callers.then(|| column(all, length)),
+            commands: has_callers.then(|| column(all, |one| one.command())),
+            overrides: Vec::from_iter(overrides.map(|one| one.id)),
             may_queue: Vec::from_iter(may_queue.map(|one| one.id)),
             replica: owner.replica, kind: owner.kind(), seconds: owner.seconds,
         ));
         let (mut won, mut wakeups) = (vec![None; all.len()], HashSet::new());
         for row in &rows.0 {
             let at = row.try_get::<_, i32>("at")? as usize - 1;
-            won[at] = Some(Arc::new(self.deployment(&all[at], row)?));
+            let deployment = won[at].insert(Arc::new(self.deployment(&all[at], row)?));
+            if deployment.overrides_freeze {
+                tracing::info!(by = deployment.by, app = %deployment.app, deployment = %deployment.id, "freeze overridden");
+            }
             wakeups.extend(row.try_get::<_, Option<Uuid>>("replaced")?.map(Wakeup::Changed));
             wakeups.extend((row.try_get::<_, &str>("status")? == Status::Queued.as_str()).then_some(Wakeup::Queued));
         }
@@ -119,7 +139,12 @@ impl Claims {
             sequence: spec.sequence,
             fence: row.try_get("fence")?,
             rollback_of: candidate.rollback_of,
-            replica: building.then_some(self.builds.owner.replica),
+            replica: (building && spec.lease.is_none()).then_some(self.builds.owner.replica),
+            runner: if spec.lease.is_some() { Runner::Caller } else { Runner::Server },
+            lease: candidate.lease().and_then(|lease| lease.length),
+            command: candidate.command().map(str::to_owned),
+            overrides_freeze: row.try_get("overrides_freeze")?,
+            created_app: row.try_get("created_app")?,
             started_at: building.then_some(created_at),
             names_slug: spec.slug.is_some(),
             ..Deployment::queued(candidate.id, Slug::trusted(row.try_get("slug")?), app.clone(), by.clone(), created_at)

@@ -15,7 +15,7 @@ BEGIN
         SELECT * INTO a FROM apps WHERE id = p_apps[n];
         IF a.holder IS NOT NULL THEN
             SELECT deployment_json_vX(d) INTO v_holder FROM deployments d WHERE id = a.holder;
-            SELECT token INTO v_expired FROM leases WHERE id = a.holder AND kind = 'build' AND expires_at <= now();
+            SELECT token INTO v_expired FROM leases WHERE id = a.holder AND kind IN ('build', 'waiter') AND expires_at <= now();
         END IF;
         v_slug := coalesce(p_slugs[n], a.slug, p_default_slugs[n]);
         IF v_slug IS DISTINCT FROM a.slug THEN
