@@ -50,13 +50,17 @@ need_conda() {
     done
 }
 
-# Each argument is a pinned package. They live in the build folder, apart for each script, whose versions can differ.
 need_node() {
     if ! node -e 'process.exit(Number(parseInt(process.versions.node) < 26))' 2>/dev/null; then
         echo "Install Node.js 26 or later (https://nodejs.org), then run this again." >&2
         exit 1
     fi
+}
+
+# Each argument is a pinned package. They live in the build folder, apart for each script, whose versions can differ.
+need_npm() {
+    need_node
     local tools=${CARGO_TARGET_DIR:-$PWD/target}/node/${0##*/}
-    (($# == 0)) || npm install --silent --no-audit --no-fund --prefix "$tools" "$@"
+    npm install --silent --no-audit --no-fund --prefix "$tools" "$@"
     export PATH=$tools/node_modules/.bin:$PATH
 }

@@ -125,7 +125,7 @@ pub use self::{
     },
     runtime::ActorHealth,
     value::{
-        AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Code, Deployment, Error, Event,
+        AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Choice, Code, Deployment, Error, Event,
         EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, MaskedLines, Name, Page,
         Paging, Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, Runner, SandboxId, Settings,
         Severity, Silence, Slug, Status, Stream, Subject, Workspace, WorkspaceState, causes, shorten,

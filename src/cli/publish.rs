@@ -85,37 +85,44 @@ pub enum Answer {
 
 impl Publish {
     pub async fn run(self, api: &Api) -> Result<ExitCode> {
-        conclude(api, self.manner.publish(api, self.release, None).await?, self.no_wait, &mut Signals::listen()?).await
+        conclude(api, self.manner.publish(api, self.release, None).await?, self.no_wait).await
     }
 }
 
 impl Rollback {
     pub async fn run(self, api: &Api) -> Result<ExitCode> {
-        conclude(api, self.manner.roll_back(api, self.to, None).await?, self.no_wait, &mut Signals::listen()?).await
+        conclude(api, self.manner.roll_back(api, self.to, None).await?, self.no_wait).await
     }
 }
 
-/// Follows a deployment that runs elsewhere, and exits with its result.
-pub async fn conclude(api: &Api, answer: Answer, no_wait: bool, signals: &mut Signals) -> Result<ExitCode> {
+async fn conclude(api: &Api, answer: Answer, no_wait: bool) -> Result<ExitCode> {
     let (Answer::Accepted(mut deployment) | Answer::Joined(mut deployment)) = answer;
     if !no_wait {
-        let id = deployment.id;
-        deployment = tokio::select! {
-            ended = follow::to_end(api, id) => ended?,
-            status = signals.next() => {
-                show::note(format_args!(
-                    "\nThe publish of {} goes on without this command, even if it is still queued.\n\
-                     To stop it: soloist cancel {id}\nTo follow it: soloist logs -f {id}",
-                    deployment.release()
-                ));
-                return Ok(status.into());
-            }
-        };
+        match watch(api, &deployment, &mut Signals::listen()?).await? {
+            Ok(ended) => deployment = ended,
+            Err(status) => return Ok(status),
+        }
     } else if deployment.replaced_by.is_some() {
         deployment = follow::result_of(api, deployment.id).await?;
     }
     api.show(&deployment, follow::verdict)?;
     Ok(follow::exit_code(&deployment))
+}
+
+/// Follows a deployment that runs elsewhere to its end. If a signal comes first, gives the status to exit with.
+pub async fn watch(api: &Api, deployment: &Deployment, signals: &mut Signals) -> Result<Result<Deployment, ExitCode>> {
+    let id = deployment.id;
+    tokio::select! {
+        ended = follow::to_end(api, id) => ended.map(Ok),
+        status = signals.next() => {
+            show::note(format_args!(
+                "\nThe publish of {} goes on without this command, even if it is still queued.\n\
+                 To stop it: soloist cancel {id}\nTo follow it: soloist logs -f {id}",
+                deployment.release()
+            ));
+            Ok(Err(status.into()))
+        }
+    }
 }
 
 impl Manner {

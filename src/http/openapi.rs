@@ -47,9 +47,10 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
 fn complete(gathered: utoipa::openapi::OpenApi) -> Value {
     let mut spec = json!(gathered);
     spec["components"]["securitySchemes"] = json!({ "token": { "type": "http", "scheme": "bearer" } });
-    // openapi-python-client reads a stream as one text. It returns that text for a union, and raises for a single object.
+    // openapi-python-client reads a stream as one text, and raises unless its schema allows text. No value is both text
+    // and a number, so for every other client this stays an event.
     let stream = &mut spec["paths"]["/v1/events/stream"]["get"]["responses"]["200"]["content"]["text/event-stream"];
-    stream["schema"] = json!({ "anyOf": [stream["schema"], stream["schema"]] });
+    stream["schema"] = json!({ "anyOf": [stream["schema"], { "type": "string", "allOf": [{ "type": "integer" }, { "type": "string" }] }] });
     let schema = json!({ "schema": { "$ref": "#/components/schemas/Problem" } });
     let error =
         json!({ "description": "A problem, with a stable `code`", "content": { problem::CONTENT_TYPE: schema } });

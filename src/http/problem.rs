@@ -8,7 +8,7 @@ use actix_web::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use soloist_actors::{Code, Deployment, Error, Revision};
+use soloist_actors::{Choice, Code, Deployment, Error, Revision};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -22,6 +22,9 @@ pub struct Problem {
     pub code: Code,
     /// What to do next.
     pub detail: String,
+    /// Only `ambiguous_rollback` has it: the releases to choose from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Choice>,
     #[serde(flatten)]
     #[schema(inline, value_type = RivalFields)]
     pub rival: Option<Box<Rival>>,
@@ -56,7 +59,7 @@ struct RivalFields {
 impl Problem {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
         let (status, title) = code.status_and_title();
-        Self { title: title.into(), status, code, detail: detail.into(), rival: None }
+        Self { title: title.into(), status, code, detail: detail.into(), choices: Vec::new(), rival: None }
     }
 
     pub fn in_progress(running: &Deployment, same_request: bool, rollback_to: Option<Uuid>) -> Self {
@@ -89,7 +92,7 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        Self::new(error.code, error.detail)
+        Self { choices: error.choices, ..Self::new(error.code, error.detail) }
     }
 }
 

@@ -111,7 +111,8 @@ async fn schemathesis_finds_no_server_error_and_no_reply_outside_the_schema() {
         &format!("{}/openapi.json", a.url()),
         "--checks",
         checks,
-        "--exclude-path=/v1/events/stream",
+        // It takes the schema of a stream for that of the lines around the data. Generated clients test those two routes.
+        "--exclude-path-regex=/(stream|\\{id\\}/events)$",
         "--seed=1",
         "--max-examples=15",
         "--phases=coverage,fuzzing",

@@ -100,7 +100,7 @@ async fn no_error_names_a_rust_type() {
     for arguments in [
         &["publish", "shop", "--sequence", "x"][..],
         &["history", "shop", "-n", "0"],
-        &["rollback", "shop", "--to", "v1"],
+        &["reset-sequence", "shop", "--to", "v1"],
     ] {
         errors.push(a.cli(arguments).await.exits(2).err);
     }

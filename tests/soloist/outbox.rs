@@ -81,18 +81,16 @@ async fn an_alert_that_waited_for_a_resolves_lock_does_not_overtake_it() {
     let [a, b] = world.replicas(&sink.sink("ops")).await;
     a.raise("x", "").await.is(202);
     until("it is delivered", async || world.count("deliveries").await == 1).await;
-    let blocker = world.connect().await;
-    blocker.batch_execute("BEGIN; SELECT FROM incidents FOR UPDATE").await.unwrap();
+    // The resolve is in the middle of its transaction when the alert comes.
+    let resolve = "jsonb_build_object('id', gen_random_uuid(), 'key', key, 'name', 'x', 'subject', '', 'message', '', \
+                   'sinks', ARRAY['ops'], 'floors', ARRAY[3])";
+    let (resolver, function) = (world.connect().await, world.function("resolve_own_alert").await);
+    resolver.batch_execute(&format!("BEGIN; SELECT {function}({resolve}) FROM incidents")).await.unwrap();
     let waiting = format!("pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%{}%'", world.namespace);
-    let wait = async |count| until("they wait", async || world.count(&waiting).await == count).await;
-    let in_turn = async {
-        wait(1).await;
-        tokio::join!(b.post("/v1/alerts", json!({ "name": "x", "severity": "P0" })), async {
-            wait(2).await;
-            blocker.batch_execute("COMMIT").await.unwrap();
-        })
-    };
-    tokio::join!(a.resolve("x", ""), in_turn);
+    tokio::join!(b.post("/v1/alerts", json!({ "name": "x", "severity": "P0" })), async {
+        until("the alert waits", async || world.count(&waiting).await == 1).await;
+        resolver.batch_execute("COMMIT").await.unwrap();
+    });
     until("the resolve is retried", async || sink.calls().len() >= 3).await;
     sink.answer(|_| Answer::ok());
     let order: Vec<_> = sink.takes("x", 3).await.iter().map(|alert| text(&alert["status"]).to_owned()).collect();

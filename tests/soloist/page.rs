@@ -74,6 +74,8 @@ async fn an_admin_signs_in_by_keyboard_renames_cancels_rolls_back_and_freezes() 
     assert_eq!(a.ends(&endless, "cancelled").await["cancelled_by"], "admin");
     browser.click("Roll back").await;
     browser.click("Roll back").await;
+    browser.shows(".error", "can mean two things").await;
+    browser.click("Roll back to v1").await;
     browser.shows(".timeline li:first-child", "v1liverollback by admin").await;
     browser.click("Freeze").await;
     browser.fill("dialog input", &format!("an incident{ENTER}")).await;

@@ -117,8 +117,11 @@ async fn a_slow_filter_is_waited_for_while_it_works() {
     let a = world.replica(&COMMAND.replace("500ms", "2s")).await;
     let by_line = r#"while read -r l; do sleep 0.05; echo "x $l"; done"#;
     let all_at_once = r#"for l in $(cat); do sleep 0.05; echo "x $l"; done"#;
+    let closes_input = r#"all=$(cat); sleep 0.6; exec <&-; for l in $all; do sleep 0.03; echo "x $l"; done"#;
     let mut runs = Vec::new();
-    for (n, (filter, daemon)) in [(by_line, ""), (all_at_once, ""), (by_line, "setsid sleep 20 &")].iter().enumerate() {
+    for (n, (filter, daemon)) in
+        [(by_line, ""), (all_at_once, ""), (closes_input, ""), (by_line, "setsid sleep 20 &")].iter().enumerate()
+    {
         let run = format!("exec > >({filter}) 2>&1; {daemon} seq 130; echo CAUSE; exit 3");
         runs.push((a.run(&format!("app-{n}"), &run).await, daemon.is_empty()));
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{IfBusy, Rollback, sql::RollbackChoices};
-use crate::value::{Code, Deployment, Error, Result, Runner, Status};
+use crate::value::{Choice, Code, Deployment, Error, Result, Runner, Status};
 
 pub(super) enum Target {
     Release(Deployment),
@@ -22,14 +22,20 @@ pub(super) fn choose(rollback: &Rollback, choices: RollbackChoices) -> Result<Ta
         let advice = "Name a successful deployment from its history, or publish anew.";
         Error::new(Code::NothingToRollBack, format!("{cause} {advice}"))
     };
-    let ambiguous = |detail: String| Err(Error::new(Code::AmbiguousRollback, detail));
+    let ambiguous = |all: [Option<&Deployment>; 2], detail: String| {
+        let choices = all.into_iter().flatten().map(|it| Choice { id: it.id, revision: it.revision.clone() }).collect();
+        Err(Error { choices, ..Error::new(Code::AmbiguousRollback, detail) })
+    };
     let asked = rollback.to_revision.as_ref().map(ToString::to_string).or(rollback.to.map(|id| id.to_string()));
     let (target, running) = match (asked, &fitting[..], live, attempt) {
         (Some(asked), [], ..) => return Err(nothing(format!("{asked} is not a successful deployment of {app}."))),
         (Some(_), [only], ..) => (Some(only.clone()), None),
         (Some(asked), [later, earlier, ..], ..) => {
             let ids = format!("{} is the latest, and {} had other params", later.id, earlier.id);
-            return ambiguous(format!("{asked} was released with different params. Name a deployment's id: {ids}."));
+            return ambiguous(
+                [Some(later), Some(earlier)],
+                format!("{asked} was released with different params. Name a deployment's id: {ids}."),
+            );
         }
         (None, _, Some(live), Some(attempt)) if attempt.id != live.id => {
             let is_running = attempt.status == Status::Building;
@@ -43,14 +49,19 @@ pub(super) fn choose(rollback: &Rollback, choices: RollbackChoices) -> Result<Ta
                 } else {
                     format!("ended as {}", attempt.status.as_str())
                 };
-                let before =
-                    previous.map(|it| format!(", or {}, the release before that", named(&it))).unwrap_or_default();
-                return ambiguous(format!(
-                    "The last attempt on {app}, {}, {state}, so \"back\" can mean two things. Name the target with `to` \
+                let before = previous
+                    .as_ref()
+                    .map(|it| format!(", or {}, the release before that", named(it)))
+                    .unwrap_or_default();
+                return ambiguous(
+                    [Some(&live), previous.as_ref()],
+                    format!(
+                        "The last attempt on {app}, {}, {state}, so \"back\" can mean two things. Name the target with `to` \
                      (--to on the command line): {}, the last release that succeeded{before}.",
-                    named(&attempt),
-                    named(&live),
-                ));
+                        named(&attempt),
+                        named(&live),
+                    ),
+                );
             }
         }
         (None, ..) => (previous, None),

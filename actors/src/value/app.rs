@@ -15,6 +15,7 @@ pub struct App {
     pub app: AppId,
     pub slug: Slug,
     /// The latest successful deployment.
+    #[schema(required)]
     pub live: Option<Deployment>,
     /// The holder: building, or waiting for room.
     pub running: Option<Deployment>,

@@ -39,13 +39,23 @@ pub enum Code {
 pub struct Error {
     pub code: Code,
     pub detail: String,
+    /// For [`Code::AmbiguousRollback`]: the releases to choose from.
+    pub choices: Vec<Choice>,
+}
+
+/// A release that a rollback can name as its target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Choice {
+    pub id: uuid::Uuid,
+    pub revision: Option<super::Revision>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { code, detail: detail.into() }
+        Self { code, detail: detail.into(), choices: Vec::new() }
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {

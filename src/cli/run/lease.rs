@@ -89,12 +89,6 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// Whether the deployment was abandoned before it started.
-    pub async fn has_missed_its_turn(&self) -> bool {
-        let ended = self.api.get::<Deployment>(&["deployments", &self.id.to_string()]).await;
-        ended.is_ok_and(|ended| ended.status == Status::Abandoned && ended.started_at.is_none())
-    }
-
     /// Renews the lease, and fires `stop` when the server asks for that.
     pub async fn keep(&self, clock: &LeaseClock, stop: &CancellationToken) -> ! {
         let renew = async |wait: Period| {

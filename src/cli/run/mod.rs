@@ -24,7 +24,7 @@ use super::{
     TRY_LATER,
     api::Api,
     follow,
-    publish::{Answer, Manner, Release, conclude},
+    publish::{Answer, Manner, Release, watch},
     show,
     signals::Signals,
 };
@@ -78,7 +78,7 @@ impl Run {
         let deployment = tokio::select! {
             answer = &mut claim => match answer? {
                 Answer::Accepted(deployment) => deployment,
-                joined @ Answer::Joined(_) => return conclude(api, joined, false, &mut signals).await,
+                Answer::Joined(other) => return await_result(api, &other, &mut signals).await,
             },
             status = signals.next() => {
                 if let Ok(Ok(Answer::Accepted(deployment))) = timeout(LAST_CHANCE, claim).await {
@@ -106,10 +106,7 @@ impl Run {
         };
         match turn {
             Some(turn) => deploy(&lease, turn, Program::attached(self.command, grace), grace, log, signals).await,
-            None => {
-                let status = conclude(api, Answer::Joined(deployment), false, &mut signals).await?;
-                Ok(if lease.has_missed_its_turn().await { TRY_LATER.into() } else { status })
-            }
+            None => await_result(api, &deployment, &mut signals).await,
         }
     }
 
@@ -137,6 +134,26 @@ fn secrets(named: &[String], own_token: Option<String>) -> Vec<String> {
     }
     values.extend(own_token.map(|token| token.trim().to_owned()));
     values
+}
+
+/// For a deployment whose command does not run here.
+async fn await_result(api: &Api, deployment: &Deployment, signals: &mut Signals) -> Result<ExitCode> {
+    let ended = match watch(api, deployment, signals).await? {
+        Ok(ended) => ended,
+        Err(status) => return Ok(status),
+    };
+    report(api, &ended)?;
+    let has_missed_its_turn = ended.status == Status::Abandoned && ended.started_at.is_none();
+    Ok(if has_missed_its_turn { TRY_LATER.into() } else { follow::exit_code(&ended) })
+}
+
+/// Standard output is the command's, unless JSON was asked for.
+fn report(api: &Api, ended: &Deployment) -> std::io::Result<()> {
+    if api.json {
+        return show::json(ended);
+    }
+    show::note(follow::verdict(ended));
+    Ok(())
 }
 
 /// Gives up a deployment whose command has not started.
@@ -203,8 +220,7 @@ async fn deploy(
         }
     }
     match ended {
-        Ok(ended) if lease.api.json => show::json(&ended)?,
-        Ok(ended) => show::note(follow::verdict(&ended)),
+        Ok(ended) => report(lease.api, &ended)?,
         Err(cause) => {
             let what = exit.error(&program).unwrap_or_else(|| "The command succeeded.".into());
             show::note(format_args!("{what} That result is not on record. {cause}"));

@@ -85,6 +85,12 @@ export class Publisher {
         if (slug) await this.send(action, { ...body, slug });
       };
       this.#say("error", problem.detail, button("Rename", rename));
+    } else if (problem.choices) {
+      const choose = problem.choices.map(({ id, revision }) =>
+        button(`Roll back to ${revision ?? id}`, () => this.send(action, { ...body, to: id })),
+      );
+      const text = 'The last attempt did not succeed, so "back" can mean two things. Choose a release.';
+      this.#say("error", text, h("span", { class: "row" }, ...choose));
     } else {
       this.#say("error", problem.detail);
     }

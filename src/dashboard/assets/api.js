@@ -9,7 +9,7 @@
  *   silence: ?{ since: ?string, abandoned_at: ?string } }} App
  * @typedef {{ name: string, role: string, apps: ?string[], signs_in: boolean }} Caller
  * @typedef {{ status: number, code: string, detail: string, deployment_id?: string, revision?: ?string,
- *   same_request?: boolean, rollback_to?: string, by?: string }} Problem
+ *   same_request?: boolean, rollback_to?: string, by?: string, choices?: { id: string, revision: ?string }[] }} Problem
  * @typedef {{ caller: Caller, signal: AbortSignal, argument: string, item: string }} Visit
  */
 

@@ -87,7 +87,9 @@ export function app({ caller, signal, argument: id, item }) {
     state = app;
     const { live = null, running = null, queued = null, frozen = null } = app ?? {};
     const unfreeze = async () => {
-      const waiting = [running, queued].flatMap((held) => (held?.status === "queued" ? [held.revision ?? held.id] : []));
+      const waiting = [running, queued].flatMap((held) =>
+        held?.status === "queued" ? [held.revision ?? held.id] : [],
+      );
       const text = `This lets the queued publish of ${waiting.join(", and then ")} start.`;
       if (waiting.length && (await ask("Unfreeze?", text, "Unfreeze and start")) === null) return;
       await change("DELETE", v1`apps/${id}/freeze`);
@@ -100,7 +102,11 @@ export function app({ caller, signal, argument: id, item }) {
     const owner = running?.runner === "caller" ? "caller" : "replica";
     const silence = app?.silence && `The ${owner} that runs this build is not heard from, and may be dead.`;
     const back = live && mayPublish && button("Roll back", () => rollBack(null));
-    fill(top, heading(id, slug, back, freezer), ...[reason, silence].map((text) => text && h("p", { class: "notice info" }, text)));
+    fill(
+      top,
+      heading(id, slug, back, freezer),
+      ...[reason, silence].map((text) => text && h("p", { class: "notice info" }, text)),
+    );
     fill(
       slots,
       slot("Live", live, address(live)),

@@ -21,7 +21,8 @@ export function events({ signal }) {
   const pattern = () => (app.value.trim() ? `${app.value.trim()}*` : "");
   const list = paged(
     signal,
-    () => v1`events?order=newest&limit=${PAGE}&type=${type.value === "*" ? "" : type.value}&app=${pattern()}&by=${by.value}`,
+    () =>
+      v1`events?order=newest&limit=${PAGE}&type=${type.value === "*" ? "" : type.value}&app=${pattern()}&by=${by.value}`,
     (/** @type {FeedEvent[]} */ items) => table(["Event", "About", "By", "When"], items, cells, "No events."),
     (items) => items.length >= PAGE,
   );
@@ -37,5 +38,10 @@ function cells({ type, timestamp, by, app, data }) {
     kind === "deployment"
       ? h("a", { href: `#/apps/${app}/${data.id}` }, app, " ", revision(data))
       : h("span", {}, app ?? data.name ?? `${data.id}: ${data.state}`);
-  return [badge(verb, type), h("div", {}, about, detail && h("div", { class: "message" }, detail)), by, when(timestamp)];
+  return [
+    badge(verb, type),
+    h("div", {}, about, detail && h("div", { class: "message" }, detail)),
+    by,
+    when(timestamp),
+  ];
 }

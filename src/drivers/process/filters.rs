@@ -20,11 +20,12 @@ const LAST_LINE: Duration = Duration::from_millis(200);
 /// These pass on at once what they read.
 const UNBUFFERED: [&str; 2] = ["tee", "cat"];
 
-/// Those that read a pipe, and what they started for their work.
-pub(super) fn among(processes: &[Process]) -> HashSet<Pid> {
+/// Those that read a pipe, and what they started for their work. One that is `known` stays a filter when it has closed
+/// its input, as `sort` does before it prints, and as any does while it exits.
+pub(super) fn among(processes: &[Process], known: &HashSet<Pid>) -> HashSet<Pid> {
     let mut filters = HashSet::new();
     for process in processes {
-        if filters.contains(&process.parent) || process.input().is_some() {
+        if known.contains(&process.id) || filters.contains(&process.parent) || process.input().is_some() {
             filters.insert(process.id);
         }
     }

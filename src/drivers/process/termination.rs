@@ -29,6 +29,7 @@ pub(super) struct Termination {
     flush_time: Duration,
     /// Only after the command has exited by itself.
     flow: Option<Flow>,
+    filters: HashSet<Pid>,
 }
 
 impl Termination {
@@ -37,13 +38,25 @@ impl Termination {
         let due = |process: &Process| if process.input().is_some() { now + flush_time } else { now };
         let pending = processes.iter().map(|process| (process.id, due(process))).collect();
         let (signalled, cut, kill_at) = (BTreeSet::new(), BTreeSet::new(), now + grace);
-        Self { signalled, cut, pending, kill_at, kill_filters_at: kill_at, grace, flush_time, flow: None }
+        Self {
+            signalled,
+            cut,
+            pending,
+            kill_at,
+            kill_filters_at: kill_at,
+            grace,
+            flush_time,
+            flow: None,
+            filters: HashSet::new(),
+        }
     }
 
     /// For what a command leaves as it exits by itself.
     pub fn after_exit(processes: &[Process], grace: Duration) -> Self {
         let mut this = Self { flow: Some(Flow::new(processes)), ..Self::begin(processes, grace, grace / 2) };
-        this.spare(&filters::among(processes));
+        let filters = filters::among(processes, &this.filters);
+        this.spare(&filters);
+        this.filters = filters;
         this
     }
 
@@ -58,7 +71,8 @@ impl Termination {
     /// Sends the signals that are due. While `is_patient`, the grace of filters starts anew whenever they get on.
     pub fn advance(&mut self, processes: &[Process], is_patient: bool) {
         let written: HashSet<u64> = processes.iter().flat_map(Process::outputs).collect();
-        let ids = if self.flow.is_some() { filters::among(processes) } else { HashSet::new() };
+        let ids = if self.flow.is_some() { filters::among(processes, &self.filters) } else { HashSet::new() };
+        self.filters.clone_from(&ids);
         let filters: Vec<_> = processes.iter().filter(|process| ids.contains(&process.id)).collect();
         let has_moved = self.flow.as_mut().is_some_and(|flow| flow.has_moved(&filters, &written));
         // Once all have had SIGTERM, what they print is their clean-up.
