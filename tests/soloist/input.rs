@@ -83,7 +83,7 @@ async fn no_error_names_a_rust_type() {
     for (path, body) in [
         ("/v1/apps/shop/publish", json!({ "sequence": 1.5 })),
         ("/v1/apps/shop/publish", json!({ "params": [] })),
-        ("/v1/apps/shop/rollback", json!({ "to": "v1" })),
+        ("/v1/apps/shop/rollback", json!({ "to": 1 })),
         ("/api/v2/alerts", json!({})),
         ("/api/v2/alerts", json!([7])),
     ] {
