@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::{
     api::{ALL, Api, Limit, given},
+    cancel::cancel,
     follow, show,
 };
 
@@ -134,10 +135,14 @@ impl Command {
                     },
                 )
             }
-            Self::Logs { target, follow, tail } => logs(api, find(api, &target, true).await?, follow, tail).await,
-            Self::Cancel { target, force, all, no_wait } => {
-                cancel(api, find(api, &target, false).await?, force, all, no_wait).await
+            Self::Logs { target, follow, tail } => {
+                logs(api, find(api, &target, true).await?.ok_or_else(|| idle(&target))?, follow, tail).await
             }
+            Self::Cancel { target, force, all, no_wait } => match find(api, &target, false).await? {
+                Some(id) => cancel(api, &target, id, force, all, no_wait).await,
+                None if all => api.print(&json!(null), |_| format!("Nothing of {target} is running or queued.")),
+                None => Err(idle(&target)),
+            },
             Self::Freeze { app, reason, length, until, replace } => {
                 let body = given(json!({ "reason": reason, "for": length, "until": until, "replace": replace }));
                 let app: App = api.write(Method::PUT, &["apps", app.as_str(), "freeze"], &body).await?;
@@ -235,13 +240,13 @@ fn confirm_delete(App { app, live, .. }: &App) -> Result<()> {
 }
 
 /// An app's id can be a UUID too, so one is taken for a deployment's only if there is such a deployment.
-async fn find(api: &Api, target: &AppId, or_latest: bool) -> Result<Uuid> {
+async fn find(api: &Api, target: &AppId, or_latest: bool) -> Result<Option<Uuid>> {
     let as_deployment = match target.as_str().parse::<Uuid>() {
         Ok(_) => Some(api.get::<Deployment>(&["deployments", target.as_str()]).await),
         Err(_) => None,
     };
     let app: App = match as_deployment {
-        Some(Ok(deployment)) => return Ok(deployment.id),
+        Some(Ok(deployment)) => return Ok(Some(deployment.id)),
         Some(Err(error)) => api.get(&["apps", target.as_str()]).await.map_err(|_| error)?,
         None => api.get(&["apps", target.as_str()]).await?,
     };
@@ -249,9 +254,11 @@ async fn find(api: &Api, target: &AppId, or_latest: bool) -> Result<Uuid> {
         None if or_latest => api.list(&["apps", target.as_str(), "deployments"], &ALL, 1).await?.items.pop(),
         running => running,
     };
-    found
-        .map(|deployment| deployment.id)
-        .ok_or_else(|| anyhow!("{target} is not being published. `soloist history {target}` lists its deployments."))
+    Ok(found.map(|deployment| deployment.id))
+}
+
+fn idle(app: &AppId) -> anyhow::Error {
+    anyhow!("{app} is not being published. `soloist history {app}` lists its deployments.")
 }
 
 async fn logs(api: &Api, id: Uuid, keep_on: bool, tail: Option<u32>) -> Result<ExitCode> {
@@ -266,35 +273,4 @@ async fn logs(api: &Api, id: Uuid, keep_on: bool, tail: Option<u32>) -> Result<E
         print(&api.send(request).await?.text().await.map_err(reqwest::Error::without_url)?)?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn cancel(api: &Api, id: Uuid, force: bool, with_successor: bool, no_wait: bool) -> Result<ExitCode> {
-    let id = id.to_string();
-    let path = ["deployments", &id, "cancel"];
-    // Read first: afterwards the successor may be building already, or be gone.
-    let app = api.get::<Deployment>(&path[..2]).await?.app;
-    let App { running, queued, frozen, .. } = api.get(&["apps", app.as_str()]).await?;
-    let body = given(json!({ "force": force, "with_successor": with_successor }));
-    let mut deployment: Deployment = api.write(Method::POST, &path, &body).await?;
-    if let Some(next @ Deployment { id, by, .. }) =
-        queued.filter(|_| running.is_some_and(|it| it.id == deployment.id)).as_ref()
-    {
-        let fate = match (with_successor, frozen.is_some() && !next.overrides_freeze) {
-            (true, _) => "was cancelled too.".into(),
-            (false, true) => format!("starts when the freeze ends. To stop it too: soloist cancel {id}"),
-            (false, false) => {
-                format!("starts next. To stop it too: soloist cancel {id}\nWith --all, cancel stops both at once.")
-            }
-        };
-        show::note(format_args!("{}, queued by {by}, {fate}", next.release()));
-    }
-    while !no_wait && !deployment.status.is_final() {
-        deployment = api.call(api.request(Method::GET, &["deployments", &id]).query(&[("wait", "30s")])).await?;
-        if !deployment.status.is_final() {
-            show::note("The build has not stopped yet. If it cannot be reached, an admin can cancel with --force.");
-        }
-    }
-    api.show(&deployment, follow::verdict)?;
-    // Too late: it went live.
-    Ok(if deployment.status == Status::Succeeded { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

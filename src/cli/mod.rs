@@ -3,6 +3,7 @@
 mod alerts;
 mod api;
 mod apps;
+mod cancel;
 mod events;
 mod follow;
 mod jobs;
@@ -118,7 +119,9 @@ pub fn main() -> ExitCode {
         return watchdog::main(Duration::from_millis(*grace_millis), command)
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    actix::System::new().block_on(run(cli)).unwrap_or_else(|error| report(&error, json))
+    let status = actix::System::new().block_on(run(cli)).unwrap_or_else(|error| report(&error, json));
+    signals::pass_interrupt_on();
+    status
 }
 
 async fn run(cli: Cli) -> Result<ExitCode> {

@@ -58,7 +58,7 @@ pub struct Release {
 #[derive(Args)]
 pub struct Manner {
     /// The app's id
-    app: AppId,
+    pub app: AppId,
     /// If the app is being published, go next, in place of any publish that waits
     #[arg(long)]
     queue: bool,

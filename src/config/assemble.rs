@@ -60,12 +60,10 @@ impl Config {
         set(&mut settings.retention, self.retention);
         set(&mut settings.drain, self.drain);
         set(&mut settings.max_requests, self.max_requests);
-        set(&mut settings.jobs.heartbeat, self.job_heartbeat);
-        set(&mut settings.jobs.lease, self.job_lease);
+        set_terms(&mut settings.jobs, self.job_heartbeat, self.job_lease);
         if let Some(publish) = &self.publish {
             let own = &mut settings.publish;
-            set(&mut own.terms.heartbeat, publish.heartbeat);
-            set(&mut own.terms.lease, publish.lease);
+            set_terms(&mut own.terms, publish.heartbeat, publish.lease);
             set(&mut own.max_builds, publish.max_builds.or(publish.url.as_ref().map(|_| 10_000)));
             set(&mut own.stall_after, publish.stall_after);
             set(&mut own.max_log_bytes, publish.max_log_bytes);
@@ -228,4 +226,10 @@ fn address(url: &Option<Secret>, default: Option<&str>) -> Result<Address> {
 /// A key that would have no effect is a mistake.
 fn only_for(what: &str, keys: &[(&str, bool)]) -> Result<()> {
     keys.iter().find(|(_, given)| *given).map_or(Ok(()), |(key, _)| bail!("{key} applies only to {what}. Remove it."))
+}
+
+/// A short lease shortens the default heartbeat with it.
+fn set_terms(terms: &mut soloist_actors::LeaseTerms, heartbeat: Option<Period>, lease: Option<Period>) {
+    terms.lease = lease.unwrap_or(terms.lease);
+    terms.heartbeat = heartbeat.unwrap_or(Period(terms.lease.0 / 4).clamp(Period::millis(100), terms.heartbeat));
 }

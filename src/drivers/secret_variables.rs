@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, ffi::OsString, path::Path};
 
 use percent_encoding::percent_decode_str;
+use serde_json::Value;
 use soloist_actors::MaskedLines;
 
 /// A word that ends in one of these marks a secret anywhere in a name, as in `PGPASSWORD` and `DB_PASSWORD_PROD`.
@@ -96,6 +97,7 @@ impl SecretVariables {
         for (name, value) in &environment {
             if extra.contains(name) || is_secret(name, value.trim()) {
                 values.insert(value.clone());
+                values.extend(serde_json::from_str(value).iter().flat_map(|json| secrets_in("", json)));
                 // The token of `Bearer TOKEN` is also printed by itself.
                 values.extend(
                     ["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme)).map(String::from),
@@ -124,6 +126,9 @@ fn is_secret(name: &str, value: &str) -> bool {
     let is_marked = if matches!(last, "URL" | "URI") {
         // Whoever has the address of a webhook can use it.
         words.iter().any(|word| singular(word).ends_with("HOOK"))
+    } else if last == "ID" {
+        // Vault's AppRole calls its password so.
+        words.iter().nth_back(1).is_some_and(|word| word == "SECRET")
     } else {
         !DESCRIBING_WORDS.contains(&last)
             && (words.iter().any(|word| is_clear(word))
@@ -131,6 +136,16 @@ fn is_secret(name: &str, value: &str) -> bool {
                 || (value.len() >= LONG && words.iter().any(|word| is_vague(word))))
     };
     is_marked && name != "PWD" && !is_ordinary(value)
+}
+
+/// The members of a secret that is JSON, such as a `private_key`, are also printed by themselves.
+fn secrets_in(name: &str, json: &Value) -> Vec<String> {
+    match json {
+        Value::String(text) if is_secret(name, text.trim()) => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(|item| secrets_in(name, item)).collect(),
+        Value::Object(members) => members.iter().flat_map(|(name, member)| secrets_in(name, member)).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// In upper case, and without digits, as in `TOKEN2`.
@@ -193,7 +208,8 @@ mod tests {
     fn names_mark_secrets_in_any_case() {
         let names = "TOKEN PASSWORD GITHUB_TOKEN npm_config__authToken client_secret PGPASSWORD MYSQL_PWD DB_PASS SSHPASS \
             GPG_PASSPHRASE AZURE_CREDENTIALS AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE SENTRY_DSN REDISCLI_AUTH GH_PAT \
-            Api_Key apiKey API_KEYS TOKEN2 DB_PASSWORD_PROD SLACK_WEBHOOK SLACK_WEBHOOK_URL DEPLOY_HOOK_URL CI_JOB_JWT my_ToKeN";
+            Api_Key apiKey API_KEYS TOKEN2 DB_PASSWORD_PROD SLACK_WEBHOOK SLACK_WEBHOOK_URL DEPLOY_HOOK_URL CI_JOB_JWT my_ToKeN \
+            VAULT_SECRET_ID";
         for name in names.split(' ') {
             assert_eq!(find(&[(name, "hunter2")], &[]).values, ["hunter2"], "{name}");
         }
@@ -238,6 +254,12 @@ mod tests {
         ] {
             assert_eq!(find(&[("ANY", value)], &[]).values, expected, "{value}");
         }
+    }
+
+    #[test]
+    fn the_secret_members_of_json_are_masked_by_themselves() {
+        let json = r#"{"type":"service_account","private_key":"one\ntwo","auths":{"host":{"auth":"bWU6cHc="}}}"#;
+        assert_eq!(find(&[("GOOGLE_CREDENTIALS", json)], &[]).values, ["bWU6cHc=", "one\ntwo", json]);
     }
 
     #[test]

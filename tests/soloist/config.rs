@@ -21,7 +21,7 @@ async fn a_bad_config_stops_the_start_and_names_the_key() {
         ("[publish]\ncommand = './x'".into(), "publish.command: this must be a list"),
         ("[publish]\ncommand = ['x']\nurl = 'http://localhost'".into(), "either command or url"),
         ("[publish]\ntoken = 'x'".into(), "applies only to command or url"),
-        ("[publish]\ncommand = ['x']\nlease = '40s'".into(), "publish.lease"),
+        ("[publish]\ncommand = ['x']\nheartbeat = '30s'\nlease = '40s'".into(), "publish.lease"),
         ("[publish]\ncommand = ['x']\nheartbeat = 30".into(), "publish.heartbeat: "),
         ("[alerts]\nwindows = { x = '0s' }".into(), "alerts.windows.x"),
         ("[[sinks]]\nname = 's'\nkind = 'sms'".into(), "webhook, slack"),

@@ -45,6 +45,8 @@ async fn back_is_refused_while_it_can_mean_two_things() {
     is_refused(json!({})).await;
     a.cli(&["rollback", "shop", "--to", "v3"]).await.exits(1);
     assert!(a.cli(&["rollback", "shop", "--to", " v2"]).await.exits(0).err.starts_with("Rolling shop back to v2,"));
+    assert_eq!(a.cli(&["rollback", "shop", "--json"]).await.json()["revision"], "v1", "and not v2 again");
+    a.cli(&["rollback", "shop"]).await.exits(0);
 
     // What never started has changed nothing.
     let (v5, unstarted) = (a.run("shop", "gate").await, queue(&a, "v6").await);
@@ -116,6 +118,7 @@ async fn a_freeze_can_come_first_ends_by_itself_and_is_replaced_only_on_request(
     let held = a.publish("shop", json!({ "override_freeze": true, "slug": "store" })).await.is(202);
     a.ends(&held, "succeeded").await;
     assert!(a.cli(&["freeze", "shop", "--for", "2s", "--replace"]).await.exits(0).out.contains("until"));
+    a.put("/v1/apps/shop/freeze", json!({ "for": "2s" })).await.is(200);
     b.publish("shop", json!({})).await.refused(409, "app_frozen");
     until("it has ended", async || b.publish("shop", json!({})).await.status == 202).await;
     let events = a.events("app=shop&type=app.*").await;
@@ -166,6 +169,24 @@ async fn an_interrupted_publish_and_a_cancel_say_what_goes_on() {
     );
     assert!(a.ends(&v3, "cancelled").await["started_at"].is_null() && a.app("shop").await["running"].is_null());
     assert_eq!(a.cli(&["history", "shop"]).await.out.matches("cancelled by local").count(), 3);
+    a.cli(&["cancel", "shop", "--all"]).await.exits(0);
+}
+
+#[actix::test]
+async fn cancelling_all_stops_a_successor_that_has_just_taken_the_app() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let link = Proxy::before(&a.url()).await;
+    let holder = a.run("shop", "gate").await;
+    let next = a.publish("shop", json!({ "if_busy": "queue", "params": { "run": "gate; true" } })).await.is(202);
+    link.set(Fault::Delay("/cancel", 2));
+    let (url, holder_ends) = (link.through(&a.url()), async {
+        until("the cancel is on its way", async || link.fault() == Fault::None).await;
+        world.open(&holder);
+    });
+    let arguments = ["cancel", "shop", "--all", "--url", &url];
+    assert!(tokio::join!(a.cli(&arguments), holder_ends).0.err.contains("was cancelled too"));
+    assert_eq!(a.status(&next).await, "cancelled");
 }
 
 #[actix::test]

@@ -9,14 +9,14 @@ use uuid::Uuid;
 use crate::{
     access::{secret, tokens},
     support::{
-        replica::Output,
+        replica::{Output, PROGRAM},
         world::{COMMAND, SHORT_LEASE},
         *,
     },
 };
 
 /// The server has no command of its own.
-const LEASE_ONLY: &str = "[publish]\nheartbeat = '300ms'\nlease = '3s'\n";
+const LEASE_ONLY: &str = "[publish]\nlease = '3s'\n";
 
 /// Runs the world's deploy script with `script` as its param.
 fn command(server: &Replica, options: &str, script: &str) -> Command {
@@ -218,6 +218,19 @@ async fn a_lost_reply_to_any_request_changes_nothing() {
 }
 
 #[actix::test]
+async fn a_connection_that_dies_unnoticed_does_not_cost_a_waiter_its_turn() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let (link, holder) = (Proxy::before(&a.url()).await, a.run("shop", "gate").await);
+    link.set(Fault::Delay("/start", 60));
+    let options = format!("--queue --lease 5m --url {}", link.through(&a.url()));
+    let (_caller, deployment) = spawn(&world, &a, command(&a, &options, "")).await;
+    until("its request is stuck", async || link.fault() == Fault::None).await;
+    world.open(&holder);
+    a.ends(&deployment, "succeeded").await;
+}
+
+#[actix::test]
 async fn a_signal_a_cancel_or_the_timeout_stops_the_command_and_frees_the_app_at_once() {
     let world = World::new();
     let a = world.replica("[publish]\ntimeout = '5s'").await;
@@ -245,6 +258,36 @@ async fn a_signal_a_cancel_or_the_timeout_stops_the_command_and_frees_the_app_at
                 && !world.started(&deployment).await.is_alive()
         );
     }
+}
+
+#[actix::test]
+async fn a_stopped_script_takes_no_further_step_and_has_not_succeeded_whatever_it_exits_with() {
+    let world = World::new();
+    let a = world.replica("").await;
+    let step = "echo begun; sleep 600 </dev/null; echo switch";
+    for script in [
+        format!("set -e; trap 'exit 0' TERM; {step}"),
+        format!("seq 3 | while read -r host; do {step}; done"),
+        format!("(seq 3; sleep 600) | while read -r host; do {step}; done"),
+        format!("while read -r host; do {step}; done < <(seq 3; sleep 600)"),
+    ] {
+        let run = a.cli_command(&["run", "shop", "--grace=10m", "--", "bash", "-c", &script]);
+        let (mut caller, deployment) = spawn(&world, &a, run).await;
+        until("it runs", async || a.read(&deployment, "/log").await.text == "begun\n").await;
+        caller.signal(Signal::SIGTERM);
+        assert_eq!(caller.exit().await.code(), Some(143), "{script}");
+        a.ends(&deployment, "cancelled").await;
+        assert!(!a.read(&deployment, "/log").await.text.lines().any(|line| line == "switch"), "{script}");
+    }
+}
+
+#[actix::test]
+async fn a_run_inside_a_run_of_the_same_app_is_refused() {
+    let world = World::new();
+    let a = world.replica("").await;
+    let nested = async |app| a.cli(&["run", "shop", "--", PROGRAM, "run", app, "--queue", "--", "true"]).await;
+    assert!(nested("shop").await.exits(1).err.contains("holds shop already"));
+    nested("other").await.exits(0);
 }
 
 #[actix::test]

@@ -18,7 +18,7 @@ use nix::{
     pty::{grantpt, posix_openpt, ptsname_r, unlockpt},
     sys::{
         signal::Signal,
-        termios::{LocalFlags, Termios, tcgetattr},
+        termios::{Termios, tcgetattr},
     },
     unistd::setsid,
 };
@@ -90,6 +90,12 @@ impl Window {
         let [input, output, error] = [(); 3].map(|()| device.try_clone().unwrap());
         // SAFETY: ioctl is async-signal-safe, and TIOCSCTTY takes a number.
         unsafe { command.pre_exec(|| Ok(nix::errno::Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?)) };
+        // SAFETY: so is signal. A job in the background, as the tests may be, passes on that it ignores SIGINT.
+        unsafe {
+            command.pre_exec(|| {
+                Ok(nix::sys::signal::signal(Signal::SIGINT, nix::sys::signal::SigHandler::SigDfl).map(drop)?)
+            })
+        };
         resize(&device, 31, 101);
         let modes = tcgetattr(&device).unwrap();
         let process = Process::spawn(command.stdin(input).stdout(output).stderr(error));
@@ -254,34 +260,35 @@ async fn a_command_whose_streams_are_redirected_can_still_ask_at_the_terminal() 
     window.press("hunter2\r");
     window.exits(0).await;
     assert_eq!(caller.world.lines("out"), ["piped hunter2"]);
+    assert_eq!(caller.log().await, "piped hunter2\n", "the prompt is not logged");
 }
 
 #[actix::test]
-async fn ctrl_c_stops_the_command_and_restores_the_terminal() {
+async fn ctrl_c_stops_the_command_and_the_calling_script_and_restores_the_terminal() {
     let caller = Caller::new().await;
-    let mut window =
-        Window::open(caller.run("trap 'echo cleaned up; exit 7' TERM; stty raw; echo ready; sleep 60 & wait"));
+    let script = "trap 'echo cleaned up; exit 7' TERM; stty raw; echo ready; sleep 60 & wait";
+    let mut window = Window::open(caller.shell("exec bash -c \"$RUN; touch next\"", script));
     window.shows("ready").await;
     window.press("\x03");
     window.shows("cleaned up").await;
-    window.exits(7).await;
+    window.shows("was cancelled").await;
+    assert!(!window.process.exit().await.success() && window.has_its_modes() && !caller.world.path("next").exists());
 }
 
 #[actix::test]
-async fn ctrl_z_gives_the_terminal_back_until_the_job_goes_on() {
+async fn ctrl_z_is_refused_and_a_second_ctrl_c_kills() {
     let caller = Caller::new().await;
-    let mut window =
-        Window::open(caller.shell("$RUN; echo suspended; read line; fg", "read -p 'Name: ' name; echo got $name"));
+    let script = "trap '' TERM; read -p 'Name: ' name; echo got $name; sleep 600";
+    let mut window = Window::open(caller.command(PROGRAM, &["run", "shop", "--grace=10m", "--", "bash", "-c", script]));
     window.shows("Name: ").await;
     window.press("\x1a");
-    window.shows("suspended").await;
-    assert!(window.has_its_modes());
-    window.press("\r");
-    until("keys pass through", async || !tcgetattr(&window.device).unwrap().local_flags.contains(LocalFlags::ECHO))
-        .await;
+    window.shows("cannot be suspended").await;
     window.press("ada\r");
     window.shows("got ada").await;
-    window.exits(0).await;
+    window.press("\x1c");
+    window.shows("Ctrl-C kills it now").await;
+    window.press("\x03");
+    window.shows("was cancelled").await;
 }
 
 #[actix::test]

@@ -73,7 +73,10 @@ pub(super) fn choose(rollback: &Rollback, choices: RollbackChoices) -> Result<Ta
             "{} was deployed by a command on its caller's machine, which the server does not have",
             named(&target)
         );
-        return Err(Error::new(Code::RunByCaller, format!("{cause}. Run: {command}")));
+        return Err(Error::new(
+            Code::RunByCaller,
+            format!("{cause}. Check that release out if the command needs its files. Run: {command}"),
+        ));
     }
     Ok(match running {
         Some(running) => Target::AfterBuild(running, target),

@@ -3,20 +3,24 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::{Serialize, de::DeserializeOwned};
 use soloist_actors::{
     Backoff, Code, Deployment, FinalStatus, FinishBuild, LeaseClock, LeaseState, Period, RenewLease, StartBuild, Status,
 };
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{cli::api::Api, http::Problem};
+use crate::{cli::api::Api, drivers::process::Clocks, http::Problem};
 
 /// A turn must be taken within three seconds, so no pause is long.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(500));
 /// The longest pause between renewals. The sooner they come, the more of the lease is left when an outage begins.
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(5);
+/// How long a request for the turn waits, and how late an answer may be before it is asked again. Together they are
+/// well under those three seconds.
+const PATIENCE: Duration = Duration::from_millis(750);
 /// A command that ends before this needs no second connection.
 const FIRST_WATCH_AFTER: Duration = Duration::from_millis(50);
 const WATCH_FOR: Period = Period::secs(20);
@@ -32,6 +36,7 @@ pub struct Lease<'a> {
 pub struct Turn {
     pub deployment: Deployment,
     pub clock: LeaseClock,
+    pub asked: Clocks,
 }
 
 impl<'a> Lease<'a> {
@@ -53,24 +58,41 @@ impl<'a> Lease<'a> {
         self.api.under_lease(self.id, action, body, wait + (self.length / 3).min(Duration::from_secs(10))).await
     }
 
+    /// For what is urgent. A connection can die unnoticed, so while no answer has come it asks again on another.
+    /// Gives the first outcome, and when that request was sent.
+    async fn send_overlapping(
+        &self,
+        action: &str,
+        body: &impl Serialize,
+        wait: Duration,
+    ) -> (Clocks, Result<LeaseState, Problem>) {
+        let mut attempts = FuturesUnordered::new();
+        loop {
+            attempts.push(async { (Clocks::read(), self.send(action, body, wait).await) });
+            if let Ok(Some(outcome)) = timeout(wait + self.heartbeat().min(PATIENCE), attempts.next()).await {
+                return outcome;
+            }
+        }
+    }
+
     /// Waits until the command may start. None if it never will: the deployment has ended, or is another process's.
     /// `granted` is a time before the claim, if that claim was certainly this process's own.
-    pub async fn turn(&self, claimed: &Deployment, granted: Option<Instant>) -> Result<Option<Turn>> {
-        let turn = |deployment: Deployment, asked: Instant| {
-            let is_fresh = deployment.status == Status::Building && asked.elapsed() < self.length / 2;
-            is_fresh.then(|| Turn { deployment, clock: LeaseClock::granted(asked, self.length) })
+    pub async fn turn(&self, claimed: &Deployment, granted: Option<Clocks>) -> Result<Option<Turn>> {
+        let turn = |deployment: Deployment, asked: Clocks| {
+            let is_fresh = deployment.status == Status::Building && asked.instant().elapsed() < self.length / 2;
+            is_fresh.then(|| Turn { deployment, clock: LeaseClock::granted(asked.instant(), self.length), asked })
         };
         if let Some(turn) = granted.and_then(|asked| turn(claimed.clone(), asked)) {
             return Ok(Some(turn));
         }
-        let (wait, mut heard, mut failures) = (self.heartbeat(), Instant::now(), 0);
+        let (wait, mut heard, mut failures) = (self.heartbeat().min(PATIENCE), Instant::now(), 0);
         let start = StartBuild { wait: Period(wait), ..StartBuild::new(self.id, self.token) };
         loop {
-            let asked = Instant::now();
-            match self.send::<LeaseState>("start", &start, wait).await {
+            let (asked, answer) = self.send_overlapping("start", &start, wait).await;
+            match answer {
                 // It was cancelled before its command began.
                 Ok(LeaseState { stop: Some(_), .. }) => {
-                    let _ = tokio::time::timeout(self.length, self.finish(&self.end(FinalStatus::Cancelled))).await;
+                    let _ = timeout(self.length, self.finish(&self.end(FinalStatus::Cancelled))).await;
                     return Ok(None);
                 }
                 Ok(state) => match turn(state.deployment, asked) {
@@ -91,9 +113,9 @@ impl<'a> Lease<'a> {
 
     /// Renews the lease, and fires `stop` when the server asks for that.
     pub async fn keep(&self, clock: &LeaseClock, stop: &CancellationToken) -> ! {
-        let renew = async |wait: Period| {
-            let renewal = RenewLease { wait, ..RenewLease::new(self.id, self.token) };
-            match self.send::<LeaseState>("renew", &renewal, wait.0).await {
+        let renewal = |wait: Period| RenewLease { wait, ..RenewLease::new(self.id, self.token) };
+        let heed = |answer: Result<LeaseState, Problem>| {
+            match answer {
                 Ok(state) => {
                     state.stop.inspect(|_| stop.cancel());
                     return true;
@@ -108,9 +130,10 @@ impl<'a> Lease<'a> {
             // Past the deadline the command is dead, and the lease should end.
             while !clock.deadline().has_passed() {
                 sleep_until(next).await;
-                let asked = Instant::now();
+                let (asked, answer) = self.send_overlapping("renew", &renewal(Period::default()), Duration::ZERO).await;
+                let asked = asked.instant();
                 next = asked + self.heartbeat().min(RETRIES.pause(u32::MAX));
-                if renew(Period::default()).await {
+                if heed(answer) {
                     clock.renewed(asked);
                     next = asked + self.heartbeat();
                 }
@@ -121,7 +144,7 @@ impl<'a> Lease<'a> {
             sleep(FIRST_WATCH_AFTER).await;
             while !stop.is_cancelled() && !clock.deadline().has_passed() {
                 let again = Instant::now() + RETRIES.pause(u32::MAX);
-                renew(WATCH_FOR).await;
+                heed(self.send("renew", &renewal(WATCH_FOR), WATCH_FOR.0).await);
                 sleep_until(again).await;
             }
         };

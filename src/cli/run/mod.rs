@@ -8,11 +8,11 @@ mod log;
 
 use std::{ffi::OsString, os::unix::ffi::OsStrExt, process::ExitCode, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use sha2::{Digest, Sha256};
 use soloist_actors::{BuildEnd, Deployment, FinalStatus, FinishBuild, LeaseRequest, Period, Revision, Status};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -26,12 +26,18 @@ use super::{
     follow,
     publish::{Answer, Manner, Release, watch},
     show,
-    signals::Signals,
+    signals::{INTERRUPTED, Signals},
 };
-use crate::drivers::{Program, process::Exit, secret_variables::SecretVariables};
+use crate::drivers::{
+    Program,
+    process::{Clocks, Exit},
+    secret_variables::SecretVariables,
+};
 
 /// For the last requests, after a signal or past the deadline. With the default grace, a stop then takes under 10 s.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
+/// A wrapper such as npm passes on the same Ctrl-C that the terminal has sent.
+const SAME_KEY_PRESS: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct Run {
@@ -66,7 +72,8 @@ impl Run {
     pub async fn run(self, api: &Api, own_token: Option<String>) -> Result<ExitCode> {
         let grace = self.grace.within("--grace", Period::secs(0), Period::secs(600))?.0;
         let log = Log::new(&secrets(&self.mask, own_token), !self.no_log)?;
-        let (mut signals, asked, token) = (Signals::listen()?, Instant::now(), Uuid::new_v4());
+        self.refuse_nesting(api).await?;
+        let (mut signals, asked, token) = (Signals::listen()?, Clocks::read(), Uuid::new_v4());
         let request =
             Some(LeaseRequest { length: self.lease, command: Some(self.identity()?), ..LeaseRequest::new(token) });
         let mut claim = Box::pin(async {
@@ -105,9 +112,27 @@ impl Run {
             }
         };
         match turn {
-            Some(turn) => deploy(&lease, turn, Program::attached(self.command, grace), grace, log, signals).await,
+            Some(turn) => {
+                if self.rollback {
+                    show::note("The files here are as they were, so the command must deploy $SOLOIST_REVISION.");
+                }
+                let program = Program::attached(self.command, grace, turn.asked);
+                deploy(&lease, turn, program, grace, log, signals).await
+            }
             None => await_result(api, &deployment, &mut signals).await,
         }
+    }
+
+    /// Inside a build of the same app it would wait for that build, which waits for it.
+    async fn refuse_nesting(&self, api: &Api) -> Result<()> {
+        let app = &self.manner.app;
+        if std::env::var("SOLOIST_APP").is_ok_and(|outer| outer == app.as_str())
+            && let Ok(id) = std::env::var("SOLOIST_DEPLOYMENT")
+            && api.get::<Deployment>(&["deployments", &id]).await.is_ok_and(|outer| outer.status == Status::Building)
+        {
+            bail!("This is inside deployment {id}, which holds {app} already. Remove one of the two `soloist run`.");
+        }
+        Ok(())
     }
 
     /// What makes two runs the same request. Without a revision, only the folder tells what the command would deploy.
@@ -142,6 +167,7 @@ async fn await_result(api: &Api, deployment: &Deployment, signals: &mut Signals)
         Ok(ended) => ended,
         Err(status) => return Ok(status),
     };
+    show::note("Nothing was run here.");
     report(api, &ended)?;
     let has_missed_its_turn = ended.status == Status::Abandoned && ended.started_at.is_none();
     Ok(if has_missed_its_turn { TRY_LATER.into() } else { follow::exit_code(&ended) })
@@ -172,7 +198,7 @@ async fn deploy(
     log: Log,
     mut signals: Signals,
 ) -> Result<ExitCode> {
-    let (Turn { deployment, clock }, stop, is_hurried) = (turn, CancellationToken::new(), CancellationToken::new());
+    let (Turn { deployment, clock, .. }, stop, is_hurried) = (turn, CancellationToken::new(), CancellationToken::new());
     let out_of_time = || is_hurried.run_until_cancelled(clock.deadline().passed());
     let work = async {
         let command = async {
@@ -201,8 +227,23 @@ async fn deploy(
         let status = signals.next().await;
         is_hurried.cancel();
         stop.cancel();
+        let on_second = async {
+            let _ = timeout(SAME_KEY_PRESS, async {
+                loop {
+                    signals.next().await;
+                }
+            })
+            .await;
+            // On a thread, since a reader of standard error can stall.
+            std::thread::spawn(move || {
+                show::note(format_args!("The command has {} in all to stop. Ctrl-C kills it now.", Period(grace)));
+            });
+            while signals.next().await != INTERRUPTED {}
+            clock.lose();
+            std::future::pending::<()>().await;
+        };
         // The watchdog cannot end what it may not signal, such as a child of sudo.
-        sleep(grace + LAST_CHANCE * 3 / 2).await;
+        let _ = timeout(grace + LAST_CHANCE * 3 / 2, on_second).await;
         status
     };
     let (exit, ended) = tokio::select! {

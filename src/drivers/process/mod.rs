@@ -29,9 +29,12 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
 
-pub use self::{protocol::Exit, run_lock::hand_down_lock};
+pub use self::{
+    protocol::{Clocks, Exit},
+    run_lock::hand_down_lock,
+};
 use self::{
-    protocol::{Clocks, Instruction, Leftovers, Report},
+    protocol::{Instruction, Leftovers, Report},
     streams::Streams,
 };
 
@@ -50,6 +53,8 @@ pub struct Program {
     environment: Vec<(OsString, OsString)>,
     /// Only if it is attached: the threads that show its output.
     local_writers: Option<TaskTracker>,
+    /// Only if it is attached: when its lease was asked for, since a laptop can be suspended before it starts.
+    asked: Option<Clocks>,
 }
 
 impl Program {
@@ -72,17 +77,17 @@ impl Program {
             std::env::vars_os().filter(|(name, value)| !is_ours(&name.to_string_lossy(), &value.to_string_lossy()));
         let environment = inherited.chain(given.map(|(name, value)| (name.into(), value.into()))).collect();
         let arguments = arguments.into_iter().map(OsString::from).collect();
-        Self { arguments, folder, grace, environment, local_writers: None }
+        Self { arguments, folder, grace, environment, local_writers: None, asked: None }
     }
 
     /// A program with this process's folder, environment, standard streams and terminal.
-    pub fn attached(arguments: Vec<OsString>, grace: Duration) -> Self {
+    pub fn attached(arguments: Vec<OsString>, grace: Duration, asked: Clocks) -> Self {
         // Those of an enclosing build would pass for params of this deployment.
         let environment =
             std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SOLOIST_PARAM_")).collect();
         let writers = TaskTracker::new();
         writers.close();
-        Self { arguments, folder: ".".into(), grace, environment, local_writers: Some(writers) }
+        Self { arguments, folder: ".".into(), grace, environment, local_writers: Some(writers), asked: Some(asked) }
     }
 
     pub fn name(&self) -> Cow<'_, str> {
@@ -142,7 +147,7 @@ impl Program {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reports, mut instructions) = UnixStream::from_std(ours)?.into_split();
-        let (mut clocks, mark) = (Clocks::read(), Uuid::new_v4());
+        let (mut clocks, mark) = (self.asked.unwrap_or_else(Clocks::read), Uuid::new_v4());
         // This path still leads to the running program after an upgrade has replaced the file.
         let mut watchdog = Command::new("/proc/self/exe");
         watchdog
@@ -188,7 +193,9 @@ impl Program {
         let terminal = streams.finish(&notices, &output);
         let _ = timeout(LAST_OUTPUT, self.output_shown()).await;
         drop(terminal);
-        Ok(exit)
+        // A command that was written for Soloist means its status. A caller's script was not, and one with
+        // `trap 'clean_up; exit' TERM` gives 0 half-way.
+        Ok(if exit == Exit::Stopped(0) && self.local_writers.is_none() { Exit::Code(0) } else { exit })
     }
 }
 

@@ -58,7 +58,7 @@ pub(super) struct Leftovers {
 pub enum Exit {
     Code(i32),
     Signal(i32),
-    /// It was told to stop, and ended with this status, which is not 0.
+    /// It was told to stop, and ended with this status.
     Stopped(u8),
     NotStarted {
         cause: String,
@@ -81,6 +81,7 @@ impl Exit {
         match *self {
             Self::Code(code) => code as u8,
             Self::Signal(signal) => 128 + signal as u8,
+            Self::Stopped(0) => 128 + libc::SIGTERM as u8,
             Self::Stopped(status) => status,
             Self::NotStarted { is_missing: true, .. } => 127,
             Self::NotStarted { is_missing: false, .. } => 126,
@@ -90,7 +91,8 @@ impl Exit {
 }
 
 /// One moment on two clocks: the watchdog's, and that of `Instant`, which stands still while the machine is suspended.
-pub(super) struct Clocks(Duration, Instant);
+#[derive(Clone, Copy)]
+pub struct Clocks(Duration, Instant);
 
 impl Clocks {
     pub fn read() -> Self {
@@ -98,8 +100,12 @@ impl Clocks {
         Self(monotonic(), Instant::now())
     }
 
+    pub fn instant(&self) -> Instant {
+        self.1
+    }
+
     /// Counts from the previous reading, since the machine may have been suspended while the renewal was on its way.
-    pub fn until(&mut self, deadline: Instant) -> Instruction {
+    pub(super) fn until(&mut self, deadline: Instant) -> Instruction {
         let Self(clock, instant) = std::mem::replace(self, Self::read());
         Instruction::Until(clock + deadline.saturating_duration_since(instant))
     }

@@ -40,7 +40,8 @@ pub(super) struct Streams {
 }
 
 struct Source {
-    stream: Stream,
+    /// None for `/dev/tty` alone: what a command shows only there, as a prompt, is not for any log.
+    stream: Option<Stream>,
     reader: AsyncFd<File>,
     is_open: bool,
     local: Option<LocalWriter>,
@@ -52,7 +53,7 @@ impl Streams {
         let (reader, writer) = io::pipe()?;
         let _ = fcntl(&reader, F_SETPIPE_SZ(PIPE_SIZE as i32));
         watchdog.process_group(0).stdout(writer).stderr(reader.try_clone()?);
-        Ok(Self { sources: vec![Source::new(Stream::Output, reader.into(), None)?], terminal: None })
+        Ok(Self { sources: vec![Source::new(Some(Stream::Output), reader.into(), None)?], terminal: None })
     }
 
     /// Those of this process. Its output passes through pipes, and its terminal through a pseudo-terminal.
@@ -66,18 +67,18 @@ impl Streams {
             watchdog.env("GPG_TTY", &terminal.command_path);
         }
         let terminal_at = |file: &File| terminal.as_ref().filter(|terminal| terminal.is(file));
-        let through_terminal = |stream: Stream, terminal: &Terminal| {
+        let through_terminal = |stream: Option<Stream>, terminal: &Terminal| {
             Source::new(stream, terminal.reader()?, Some(LocalWriter::start(terminal.writer(), writers)?))
         };
         let mut sources = Vec::new();
         let mut connect = |stream: Stream, file: &File| -> io::Result<OwnedFd> {
             if let Some(terminal) = terminal_at(file) {
-                sources.push(through_terminal(stream, terminal)?);
+                sources.push(through_terminal(Some(stream), terminal)?);
                 return terminal.command_side();
             }
             let ((reader, writer), file) = (io::pipe()?, file.try_clone()?);
             let local = LocalWriter::start(move |bytes| write_or_drop(&file, bytes), writers)?;
-            sources.push(Source::new(stream, reader.into(), Some(local))?);
+            sources.push(Source::new(Some(stream), reader.into(), Some(local))?);
             Ok(writer.into())
         };
         let (on_terminal, command_output) = ([&output, &error].map(terminal_at), connect(Stream::Output, &output)?);
@@ -88,7 +89,7 @@ impl Streams {
             connect(Stream::Error, &error)?
         };
         if let Some(terminal) = terminal.as_ref().filter(|_| on_terminal.iter().all(Option::is_none)) {
-            sources.push(through_terminal(Stream::Terminal, terminal)?);
+            sources.push(through_terminal(None, terminal)?);
         }
         let command_input = terminal_at(&input).map_or_else(|| Ok(input.into()), Terminal::command_side)?;
         let controlling = terminal.as_ref().map(Terminal::command_side).transpose()?;
@@ -140,8 +141,8 @@ impl Streams {
     pub fn finish(mut self, notices: &str, output: impl Fn(Stream, &[u8])) -> Option<Terminal> {
         let mut chunks = self.read(PIPE_SIZE, &output);
         if !notices.is_empty() {
-            let error = self.sources.iter().position(|source| source.stream == Stream::Error).unwrap_or(0);
-            output(self.sources[error].stream, notices.as_bytes());
+            let error = self.sources.iter().position(|source| source.stream == Some(Stream::Error)).unwrap_or(0);
+            output(self.sources[error].stream.unwrap_or(Stream::Output), notices.as_bytes());
             // What comes from a pseudo-terminal has its carriage returns already.
             let line_end = if self.sources[error].reader.get_ref().is_terminal() { "\r\n" } else { "\n" };
             chunks[error].extend(notices.replace('\n', line_end).bytes());
@@ -160,7 +161,7 @@ impl Streams {
         let mut chunks: Vec<_> = self.sources.iter_mut().rev().map(|source| source.read(limit)).collect();
         chunks.reverse();
         for (source, chunk) in self.sources.iter().zip(&chunks).filter(|(_, chunk)| !chunk.is_empty()) {
-            output(source.stream, chunk);
+            source.stream.inspect(|stream| output(*stream, chunk));
         }
         chunks
     }
@@ -188,7 +189,7 @@ fn is_same_file(one: &File, other: &File) -> io::Result<bool> {
 }
 
 impl Source {
-    fn new(stream: Stream, reader: OwnedFd, local: Option<LocalWriter>) -> io::Result<Self> {
+    fn new(stream: Option<Stream>, reader: OwnedFd, local: Option<LocalWriter>) -> io::Result<Self> {
         fcntl(&reader, F_SETFL(OFlag::O_NONBLOCK))?;
         Ok(Self { stream, reader: register(reader, Interest::READABLE)?, is_open: true, local })
     }

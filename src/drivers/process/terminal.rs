@@ -153,21 +153,21 @@ impl Terminal {
         }
     }
 
-    /// The keys that suspend or quit are turned into signals here, so that the modes are restored first.
+    /// The keys that suspend or quit are meant for this process too.
     fn take_keys(&mut self, keys: &[u8]) {
         let modes = tcgetattr(&self.command_side).ok().filter(|modes| modes.local_flags.contains(LocalFlags::ISIG));
         for &key in keys {
             let is_key = |index| {
                 key != _POSIX_VDISABLE && modes.as_ref().is_some_and(|modes| modes.control_chars[index as usize] == key)
             };
-            match [(VSUSP, Signal::SIGTSTP), (VQUIT, Signal::SIGQUIT)].into_iter().find(|(index, _)| is_key(*index)) {
-                Some((_, signal)) => {
-                    self.outer.restore();
-                    let _ = killpg(getpgrp(), signal);
-                    // The signal may take effect through another thread, a moment later.
-                    self.next_check = Instant::now() + CHECK;
-                }
-                None => self.typed.push(key),
+            if is_key(VSUSP) {
+                let note = "\r\nA deploy cannot be suspended, since its lease would end. Ctrl-C stops it.\r\n";
+                // This opening does not block, so a stalled terminal cannot delay a renewal.
+                let _ = self.keyboard.as_ref().map(|keyboard| keyboard.get_ref().write(note.as_bytes()));
+            } else if is_key(VQUIT) {
+                let _ = killpg(getpgrp(), Signal::SIGQUIT);
+            } else {
+                self.typed.push(key);
             }
         }
     }

@@ -81,11 +81,23 @@ impl Termination {
         }
         let is_unfinished = self.flow.as_ref().is_some_and(|flow| flow.is_unfinished(&filters, self.flush_time));
         let now = monotonic();
+        // A script that is fed by a pipe would take the end of one step as its cue for the next. So in a stop, what
+        // it starts has SIGTERM right after it and no sooner, unless that is what feeds it. This holds their inputs.
+        let mut waiting: HashMap<Pid, Option<u64>> = HashMap::new();
         for process in processes {
+            let is_step =
+                waiting.get(&process.parent).is_some_and(|input| process.outputs().all(|pipe| Some(pipe) != *input));
+            if is_step {
+                self.pending.insert(process.id, now);
+            }
+            if self.flow.is_none() && self.pending.contains_key(&process.id) {
+                waiting.insert(process.id, process.input());
+            }
             let is_filter = ids.contains(&process.id);
             let kill_at = if is_filter { self.kill_filters_at } else { self.kill_at };
             let signals: &[Signal] = match self.pending.get_mut(&process.id) {
                 _ if now >= kill_at => &[Signal::SIGKILL],
+                _ if is_step => continue,
                 Some(due) if process.input().is_some_and(|pipe| written.contains(&pipe)) => {
                     *due = now + self.flush_time;
                     continue;
@@ -95,6 +107,7 @@ impl Termination {
             };
             signals.iter().for_each(|signal| process.signal(*signal));
             self.pending.remove(&process.id);
+            waiting.remove(&process.id);
             // What a cut filter leaves behind is a part of the same cut.
             let is_cut = (is_filter && is_unfinished) || (!self.cut.is_empty() && (is_filter || now >= kill_at));
             let names = if is_cut { &mut self.cut } else { &mut self.signalled };

@@ -247,7 +247,7 @@ impl Watched {
             tokio::select! {
                 instruction = next(instructions), if replica_lives => match instruction {
                     Some(Instruction::Until(deadline)) => self.deadline = deadline,
-                    Some(Instruction::Stop) => if matches!(self.phase, Phase::Running) {
+                    Some(Instruction::Stop) => if self.reap() && matches!(self.phase, Phase::Running) {
                         let all = descendants().unwrap_or_default();
                         self.phase = Phase::Stopping(Termination::begin(&all, self.grace, FLUSH_TIME));
                     } else {
@@ -261,10 +261,10 @@ impl Watched {
             }
         }
         let exit = self.exit.take().unwrap_or(Exit::Signal(libc::SIGKILL));
-        let exit = match self.interruption().filter(|_| exit != Exit::Code(0)) {
+        let exit = match self.interruption() {
             Some(Interruption::Stopped) => Exit::Stopped(exit.status()),
-            Some(Interruption::Expired) => Exit::Expired,
-            None => exit,
+            Some(Interruption::Expired) if exit != Exit::Code(0) => Exit::Expired,
+            _ => exit,
         };
         let leftovers = match self.phase {
             Phase::EndingLeftovers(termination, carriers) => {

@@ -36,7 +36,7 @@ END $$;
 -- to a final state, which never changes. A call that starts builds does nothing else. Gives the deployments that it changed.
 -- It writes their events too. p_by is for a change that is not the doing of the caller whom the deployment names.
 CREATE FUNCTION set_status_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_replica uuid, p_by text DEFAULT NULL)
-RETURNS TABLE (id uuid, app text, slug text, status text) LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, app text, slug text, status text, rollback_of uuid) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     v_starts boolean := p_statuses[1] = 'building';
@@ -65,7 +65,7 @@ BEGIN
         -- Callers see next and queued as one state.
         FROM changed WHERE (d).status NOT IN ('next', 'queued') HAVING count(*) > 0
     )
-    SELECT (d).id, (d).app, (d).slug, (d).status FROM changed;
+    SELECT (d).id, (d).app, (d).slug, (d).status, (d).rollback_of FROM changed;
 END $$;
 
 -- Gives deployments their final state, passes each app to its successor and frees unused slugs.
@@ -79,7 +79,7 @@ BEGIN
     -- `freed` finds each row by the `ctid` that `placed` has read, which spares a second descent of the index.
     -- The caller's lock keeps that address valid.
     WITH ended AS (
-        SELECT id, app, slug, status = 'succeeded' AS succeeded FROM set_status_vX(p_ids, p_statuses, p_urls, p_errors, NULL, p_by)
+        SELECT id, app, slug, rollback_of, status = 'succeeded' AS succeeded FROM set_status_vX(p_ids, p_statuses, p_urls, p_errors, NULL, p_by)
     ), placed AS MATERIALIZED (
         SELECT e.*, a.place, a.holder, a.slug AS old_slug
         FROM ended e, LATERAL (SELECT ctid AS place, holder, slug FROM apps WHERE id = e.app LIMIT 1) a
@@ -88,7 +88,8 @@ BEGIN
         SET holder = (SELECT id FROM deployments WHERE app = a.id AND status = 'next'),
             slug = CASE WHEN e.succeeded THEN e.slug ELSE a.slug END,
             live = CASE WHEN e.succeeded THEN e.id ELSE a.live END,
-            previous = CASE WHEN e.succeeded THEN a.live ELSE a.previous END
+            -- A return to the live release, as after a failed attempt, leaves the one before it in place.
+            previous = CASE WHEN e.succeeded AND e.rollback_of IS DISTINCT FROM a.live THEN a.live ELSE a.previous END
         FROM placed e WHERE a.ctid = e.place AND e.holder = e.id
         RETURNING a.holder
     )

@@ -36,13 +36,14 @@ END $$;
 -- tried, and for a new event when that happened.
 --
 -- No event goes while an alert is due or in flight, nor until each alert that awaits a retry has had one since. So a sink
--- that comes back gets its alerts first. A few such alerts are retried early, so that one which the sink never takes
--- delays its events by seconds and not by its whole pause.
+-- that comes back gets its alerts first. Such alerts are retried early, at most five a second, so that those which the
+-- sink never takes delay its events by seconds and not by their whole pause.
 CREATE FUNCTION events_may_go_vX(p_sink text) RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
     v_tried timestamptz;
     v_next timestamptz;
     v_alerts tid[];
+    v_spacing interval;
 BEGIN
     SELECT min(taken_until), min(due_at), array_agg(ctid) INTO v_tried, v_next, v_alerts FROM generate_series(0, 3) grade, LATERAL (
         SELECT ctid, taken_until, due_at FROM outbox WHERE sink = p_sink AND severity = grade AND due_at < 'infinity'
@@ -50,11 +51,12 @@ BEGIN
     IF v_next <= now() THEN
         RETURN NULL;
     END IF;
-    IF cardinality(v_alerts) <= 10 AND EXISTS (
+    v_spacing := greatest(10, cardinality(v_alerts)) * interval '200 ms';
+    IF v_alerts IS NOT NULL AND EXISTS (
         SELECT FROM outbox WHERE sink = p_sink AND severity = 4 AND due_at <= now() AND taken_until > v_tried AND token IS NULL)
     THEN
         UPDATE outbox SET due_at = now() WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM outbox WHERE ctid = ANY (v_alerts) AND taken_until < now() - interval '2 seconds' FOR UPDATE SKIP LOCKED));
+            SELECT ctid FROM outbox WHERE ctid = ANY (v_alerts) AND taken_until < now() - v_spacing FOR UPDATE SKIP LOCKED));
     END IF;
     RETURN least(v_tried, now());
 END $$;

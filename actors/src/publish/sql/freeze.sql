@@ -26,7 +26,12 @@ BEGIN
         -- A caller who was about to take the app now waits, for as long as it keeps asking.
         UPDATE leases l SET expires_at = now() + d.lease::interval FROM apps a, deployments d
         WHERE a.id = p_app AND d.id = a.holder AND l.id = d.id AND l.kind = 'waiter' AND d.overrides_freeze IS NULL;
-    ELSIF jsonb_strip_nulls(v_old - 'at') <> jsonb_strip_nulls(v_new - 'at') THEN
+    -- With a length, a repeat after a lost reply ends a little later.
+    ELSIF jsonb_strip_nulls(v_old - 'at' - 'until') <> jsonb_strip_nulls(v_new - 'at' - 'until') OR (
+        (v_old ->> 'until')::timestamptz IS DISTINCT FROM v_until AND (
+            (v_old ->> 'until')::timestamptz = (v_old ->> 'at')::timestamptz + make_interval(secs => p_seconds)
+            AND (v_old ->> 'at')::timestamptz > now() - interval '1 minute') IS NOT TRUE)
+    THEN
         v_outcome := 'another';
     END IF;
     RETURN json_build_object('outcome', v_outcome, 'app', (SELECT get_apps_vX(ARRAY[p_app])));

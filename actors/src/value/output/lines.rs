@@ -22,8 +22,6 @@ pub enum Stream {
     /// Standard output, and whatever goes to the same place.
     Output,
     Error,
-    /// `/dev/tty`, if neither of the others goes there.
-    Terminal,
 }
 
 /// Turns a command's output into lines of a log, with secrets masked.
@@ -33,7 +31,7 @@ pub enum Stream {
 #[derive(Clone)]
 pub struct MaskedLines {
     mask: GrowingMask,
-    streams: [Unfinished; 3],
+    streams: [Unfinished; 2],
     has_ended: bool,
 }
 
