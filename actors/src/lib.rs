@@ -74,6 +74,7 @@
 //! # Callers and remote builds
 //!
 //! [`Coordinator::send_as`] checks a request against a [`Caller`]'s role and apps, as the HTTP API does.
+//! [`CreateToken`] makes a token, and [`Coordinator::identify`] finds the caller who has its secret.
 //! If your builds run on another service, implement [`BuildService`] and wrap it in [`Remote`]. They then survive the
 //! replica that started them. To run a build in the caller's own process, publish with a [`LeaseRequest`], and then send
 //! [`StartBuild`], [`RenewLease`], [`AppendLog`] and [`FinishBuild`].
@@ -90,6 +91,7 @@ mod lease;
 
 mod delivery;
 mod event;
+mod token;
 
 mod alert;
 
@@ -105,7 +107,7 @@ mod coordinator;
 pub use async_trait::async_trait;
 
 pub use self::{
-    access::{Caller, Role},
+    access::Caller,
     alert::{
         Alert, Delivery, DeliveryStatus, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome,
         SinkAnswer, TestSink,
@@ -124,11 +126,13 @@ pub use self::{
         LogFrom, LogPage, Publish, PublishOutcome, ReadLog, ResetSequence, Rollback, Spec, Unfreeze,
     },
     runtime::ActorHealth,
+    token::{CreateToken, ListTokens, NewToken, RevokeToken},
     value::{
         AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Choice, Code, Deployment, Error, Event,
         EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, MaskedLines, Name, Page,
-        Paging, Params, Period, PublishSettings, Reason, Result, Revision, Run, RunStatus, Runner, SandboxId, Settings,
-        Severity, Silence, Slug, Status, Stream, Subject, Workspace, WorkspaceState, causes, shorten,
+        Paging, Params, Period, PublishSettings, Reason, Result, Revision, Role, Run, RunStatus, Runner, SandboxId,
+        Settings, Severity, Silence, Slug, SlugPattern, Status, Stream, Subject, Tenant, Token, UserName, WaitReason,
+        Waiting, Workspace, WorkspaceState, causes, shorten, who,
     },
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxProvider},
 };

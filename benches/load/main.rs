@@ -19,6 +19,7 @@ mod site;
 #[path = "../../tests/soloist/support/mod.rs"]
 #[expect(dead_code, reason = "the benches use a part of the tests' harness")]
 mod support;
+mod tenants;
 
 use std::time::Duration;
 
@@ -129,6 +130,9 @@ async fn main() {
     }
     if named("feed") {
         feed::run().await;
+    }
+    if named("tenants") {
+        tenants::run().await;
     }
     if named("keys") {
         scale::million_keys().await;

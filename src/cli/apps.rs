@@ -10,7 +10,7 @@ use clap::Subcommand;
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::json;
-use soloist_actors::{App, AppId, Deployment, Period, Reason, Runner, Status};
+use soloist_actors::{App, AppId, Deployment, Period, Reason, Runner, Status, UserName};
 use uuid::Uuid;
 
 use super::{
@@ -54,6 +54,9 @@ pub enum Command {
         /// Also cancel the publish that is queued behind it, which would otherwise start next
         #[arg(long)]
         all: bool,
+        /// The user for whom you ask
+        #[arg(long, value_name = "USER")]
+        on_behalf_of: Option<UserName>,
         /// Exit once the cancel is on record
         #[arg(long)]
         no_wait: bool,
@@ -69,6 +72,9 @@ pub enum Command {
         /// End it at this time, such as 2027-01-31T09:00:00Z
         #[arg(long, conflicts_with = "length", value_parser = time)]
         until: Option<Timestamp>,
+        /// The user for whom you ask
+        #[arg(long, value_name = "USER")]
+        on_behalf_of: Option<UserName>,
         /// Take the place of another freeze
         #[arg(long)]
         replace: bool,
@@ -102,24 +108,8 @@ impl Command {
         match self {
             Self::Status { app: Some(app), .. } => api.print(&api.get(&["apps", app.as_str()]).await?, describe),
             Self::Status { app: None, limit } => {
-                let brief = |held: &Option<Deployment>| {
-                    show::or_dash(held.as_ref().map(|d| d.revision.as_ref().map_or(d.status.as_str(), |r| r.as_str())))
-                };
-                api.print_table(
-                    &api.list(&["apps"], &ALL, limit.limit).await?,
-                    ["APP", "SLUG", "LIVE", "RUNNING", "QUEUED", "FROZEN"],
-                    |app: &App| {
-                        let frozen = show::or_dash(app.frozen.as_ref().map(show::hold));
-                        [
-                            app.app.to_string(),
-                            app.slug.to_string(),
-                            brief(&app.live),
-                            brief(&app.running) + if app.silence.is_some() { " (not heard from)" } else { "" },
-                            brief(&app.queued),
-                            frozen,
-                        ]
-                    },
-                )
+                let page = api.list(&["apps"], &ALL, limit.limit).await?;
+                api.print_table(&page, ["APP", "SLUG", "LIVE", "RUNNING", "QUEUED", "FROZEN"], row)
             }
             Self::History { app, limit } => {
                 let page = api.list(&["apps", app.as_str(), "deployments"], &ALL, limit.limit).await?;
@@ -129,22 +119,24 @@ impl Command {
                     |d: &Deployment| {
                         let (revision, error) = (show::or_dash(d.revision.as_ref()), show::or_dash(d.error.as_ref()));
                         let (created, took) = (show::time(d.created_at), show::took(d.started_at, d.finished_at));
-                        let canceller = d.cancelled_by.as_ref().filter(|_| d.status == Status::Cancelled);
+                        let canceller = d.canceller().filter(|_| d.status == Status::Cancelled);
                         let status = canceller.map_or(d.status.as_str().into(), |by| format!("cancelled by {by}"));
-                        [d.id.to_string(), status, revision, d.by.clone(), created, took, error]
+                        [d.id.to_string(), status, revision, d.asker(), created, took, error]
                     },
                 )
             }
             Self::Logs { target, follow, tail } => {
                 logs(api, find(api, &target, true).await?.ok_or_else(|| idle(&target))?, follow, tail).await
             }
-            Self::Cancel { target, force, all, no_wait } => match find(api, &target, false).await? {
-                Some(id) => cancel(api, &target, id, force, all, no_wait).await,
+            Self::Cancel { target, force, all, on_behalf_of, no_wait } => match find(api, &target, false).await? {
+                Some(id) => cancel(api, &target, id, force, all, on_behalf_of, no_wait).await,
                 None if all => api.print(&json!(null), |_| format!("Nothing of {target} is running or queued.")),
                 None => Err(idle(&target)),
             },
-            Self::Freeze { app, reason, length, until, replace } => {
-                let body = given(json!({ "reason": reason, "for": length, "until": until, "replace": replace }));
+            Self::Freeze { app, reason, length, until, on_behalf_of, replace } => {
+                let body = given(
+                    json!({ "reason": reason, "for": length, "until": until, "replace": replace, "on_behalf_of": on_behalf_of }),
+                );
                 let app: App = api.write(Method::PUT, &["apps", app.as_str(), "freeze"], &body).await?;
                 if app.live.is_none() && app.running.is_none() {
                     show::note(format_args!(
@@ -174,22 +166,39 @@ impl Command {
     }
 }
 
+/// The deployment that is building, and those that wait. The holder can be either.
+fn active(app: &App) -> (Option<&Deployment>, impl Iterator<Item = &Deployment>) {
+    let waiting = app.running.iter().chain(&app.queued).filter(|deployment| deployment.status == Status::Queued);
+    (app.running.as_ref().filter(|holder| holder.status == Status::Building), waiting)
+}
+
+fn row(app: &App) -> [String; 6] {
+    let brief = |d: &Deployment| {
+        let why = d.waiting.map(|waiting| format!(" ({waiting})")).unwrap_or_default();
+        format!("{}{why}", d.revision.as_ref().map_or(d.status.as_str(), |revision| revision.as_str()))
+    };
+    let (running, waiting) = active(app);
+    [
+        app.app.to_string(),
+        app.slug.to_string(),
+        show::or_dash(app.live.as_ref().map(brief)),
+        show::or_dash(running.map(brief)) + if app.silence.is_some() { " (not heard from)" } else { "" },
+        show::or_dash(waiting.map(brief).reduce(|first, second| format!("{first}, {second}"))),
+        show::or_dash(app.frozen.as_ref().map(show::hold)),
+    ]
+}
+
 fn describe(app: &App) -> String {
-    let deployment = |held: &Option<Deployment>| {
-        show::or_dash(held.as_ref().map(|d| {
-            let (revision, url) = (show::or_dash(d.revision.as_ref()), d.url.as_deref().unwrap_or_default());
-            format!(
-                "{} {}, revision {revision}, by {}, {} {url}",
-                d.id,
-                d.status.as_str(),
-                d.by,
-                show::time(d.created_at)
-            )
+    let whole = |d: &Deployment| {
+        let state = d.waiting.map_or(d.status.as_str().into(), |waiting| waiting.to_string());
+        let (revision, url) = (show::or_dash(d.revision.as_ref()), d.url.as_deref().unwrap_or_default());
+        format!("{} {state}, revision {revision}, by {}, {} {url}", d.id, d.asker(), show::time(d.created_at))
             .trim_end()
             .to_owned()
-        }))
     };
-    let (live, running, queued) = (deployment(&app.live), deployment(&app.running), deployment(&app.queued));
+    let (running, waiting) = active(app);
+    let (live, running) = (show::or_dash(app.live.as_ref().map(whole)), show::or_dash(running.map(whole)));
+    let queued = show::or_dash(waiting.map(whole).reduce(|first, second| format!("{first}\n         {second}")));
     let frozen = show::or_dash(app.frozen.as_ref().map(show::hold));
     let mut text = format!(
         "app      {}\nslug     {}\nlive     {live}\nrunning  {running}\nqueued   {queued}\nfrozen   {frozen}\nsequence {}",
@@ -214,8 +223,7 @@ fn describe(app: &App) -> String {
 
 /// Names each deployment of the app that is about to start.
 fn note_waiting(app: &App) {
-    let waiting = app.running.iter().chain(&app.queued).filter(|deployment| deployment.status == Status::Queued);
-    for deployment @ Deployment { id, by, .. } in waiting {
+    for deployment @ Deployment { id, by, .. } in active(app).1 {
         let when = match &app.running {
             Some(holder) if holder.id == *id => "now",
             _ => "next",

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use soloist_actors::{App, AppId, Deployment, Status};
+use soloist_actors::{App, AppId, Deployment, Status, UserName};
 use uuid::Uuid;
 
 use super::{
@@ -20,9 +20,10 @@ pub async fn cancel(
     id: Uuid,
     force: bool,
     with_successor: bool,
+    user: Option<UserName>,
     no_wait: bool,
 ) -> Result<ExitCode> {
-    let body = given(json!({ "force": force, "with_successor": with_successor }));
+    let body = given(json!({ "force": force, "with_successor": with_successor, "on_behalf_of": user }));
     let ask = async |id: Uuid| api.write(Method::POST, &["deployments", &id.to_string(), "cancel"], &body).await;
     let settled = async |mut deployment: Deployment| -> Result<Deployment> {
         while !no_wait && !deployment.status.is_final() {

@@ -119,7 +119,7 @@ fn print<'a>(api: &Api, events: impl Iterator<Item = &'a Event>) -> io::Result<(
         if api.json {
             writeln!(out, "{}", serde_json::to_string(event)?)?;
         } else {
-            let Event { timestamp, kind, by, .. } = event;
+            let (Event { timestamp, kind, .. }, by) = (event, event.doer());
             let detail = event.detail().map(|detail| format!(": {}", show::cell(detail))).unwrap_or_default();
             writeln!(out, "{}  {kind:<21}  {}, by {by}{detail}", show::time(*timestamp), event.subject())?;
         }

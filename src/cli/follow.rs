@@ -55,7 +55,13 @@ pub async fn follow(
                 };
                 match event.event.as_str() {
                     "log" => (text, last_line) = (text + &event.data + "\n", event.id),
-                    "status" => progress.set_message(serde_json::from_str::<Deployment>(&event.data)?.status.as_str()),
+                    "status" => {
+                        let deployment: Deployment = serde_json::from_str(&event.data)?;
+                        progress.set_message(deployment.status.as_str());
+                        deployment
+                            .waiting
+                            .inspect(|waiting| progress.suspend(|| show::note(format_args!("It {waiting}."))));
+                    }
                     "end" => end = Some(serde_json::from_str(&event.data)?),
                     _ => {}
                 }
@@ -107,7 +113,7 @@ pub fn exit_code(deployment: &Deployment) -> ExitCode {
 }
 
 pub fn verdict(deployment: &Deployment) -> String {
-    let Deployment { id, status, url, error, replaced_by, cancelled_by, .. } = deployment;
+    let Deployment { id, status, url, error, replaced_by, .. } = deployment;
     let (release, error) = (deployment.release(), error.as_deref().unwrap_or_default());
     let text = match status {
         Status::Succeeded => {
@@ -118,7 +124,7 @@ pub fn verdict(deployment: &Deployment) -> String {
         Status::Abandoned => format!("The publish of {release} was abandoned. {error}"),
         Status::Cancelled => format!(
             "The publish of {release} was cancelled by {}. {error}",
-            cancelled_by.as_deref().unwrap_or("the orchestrator")
+            deployment.canceller().unwrap_or_else(|| "the orchestrator".into())
         ),
         Status::Superseded => {
             format!("{release} was not built: it was superseded by deployment {}.", show::or_dash(*replaced_by))

@@ -12,6 +12,7 @@ mod run;
 mod setup;
 mod show;
 mod signals;
+mod tokens;
 mod workspaces;
 
 use std::{ffi::OsString, io::ErrorKind, path::Path, process::ExitCode, time::Duration};
@@ -100,6 +101,9 @@ enum ClientCommand {
     /// List, run, pause and resume jobs
     #[command(subcommand)]
     Job(jobs::Command),
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Token(tokens::Command),
     /// Keep the record of workspaces
     #[command(subcommand)]
     Workspace(workspaces::Command),
@@ -158,6 +162,7 @@ async fn call(command: ClientCommand, api: &Api, token: Option<String>) -> Resul
         ClientCommand::Events(events) => events.run(api).await,
         ClientCommand::Alert(command) => command.run(api).await,
         ClientCommand::Job(command) => command.run(api).await,
+        ClientCommand::Token(command) => command.run(api).await,
         ClientCommand::Workspace(command) => command.run(api).await,
         ClientCommand::Ready { purpose } => api.ready(purpose).await,
     }

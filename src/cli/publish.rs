@@ -6,7 +6,9 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use reqwest::Method;
 use serde_json::{Value, json};
-use soloist_actors::{AppId, Deployment, IdempotencyKey, IfBusy, LeaseRequest, Params, Revision, Slug, Spec};
+use soloist_actors::{
+    AppId, Deployment, IdempotencyKey, IfBusy, LeaseRequest, Params, Revision, Slug, Spec, Tenant, UserName, who,
+};
 use uuid::Uuid;
 
 use super::{
@@ -65,6 +67,12 @@ pub struct Manner {
     /// Go ahead although the app is frozen, and before what the freeze holds back; for admins
     #[arg(long)]
     override_freeze: bool,
+    /// The user for whom you ask
+    #[arg(long, value_name = "USER")]
+    on_behalf_of: Option<UserName>,
+    /// Whose share of the builds it counts against, unless the token has a tenant
+    #[arg(long)]
+    tenant: Option<Tenant>,
     /// If this publish is accepted, makes a repeat within 24 hours follow the same deployment
     #[arg(long)]
     pub idempotency_key: Option<IdempotencyKey>,
@@ -129,13 +137,25 @@ impl Manner {
     pub async fn publish(&self, api: &Api, release: Release, lease: Option<LeaseRequest>) -> Result<Answer> {
         let Release { revision, slug, params, sequence } = release;
         let (params, if_busy, override_freeze) = (Params::new(params)?, self.if_busy(), self.override_freeze);
-        let spec = Spec { slug, revision, params, if_busy, sequence, lease, override_freeze, ..Spec::default() };
+        let (on_behalf_of, tenant) = (self.on_behalf_of.clone(), self.tenant.clone());
+        let spec = Spec {
+            on_behalf_of,
+            tenant,
+            slug,
+            revision,
+            params,
+            if_busy,
+            sequence,
+            lease,
+            override_freeze,
+            ..Spec::default()
+        };
         self.ask(api, "publish", json!(spec)).await
     }
 
     pub async fn roll_back(&self, api: &Api, to: Option<Revision>, lease: Option<LeaseRequest>) -> Result<Answer> {
-        let body =
-            json!({ "to": to, "if_busy": self.if_busy(), "lease": lease, "override_freeze": self.override_freeze });
+        let body = json!({ "to": to, "if_busy": self.if_busy(), "lease": lease, "override_freeze": self.override_freeze,
+            "on_behalf_of": self.on_behalf_of, "tenant": self.tenant });
         self.ask(api, "rollback", given(body)).await
     }
 
@@ -182,7 +202,10 @@ fn announce(deployment: &Deployment) {
 /// The deployment to follow after a lost race, if its result would be the caller's own.
 fn winner(api: &Api, app: &AppId, mut error: anyhow::Error) -> Result<Uuid> {
     let Some(Problem { rival: Some(rival), detail, .. }) = error.downcast_mut() else { return Err(error) };
-    let (id, who) = (rival.deployment_id, format!("{} since {}", rival.by, show::time(rival.since)));
+    let (id, who) = (
+        rival.deployment_id,
+        format!("{} since {}", who(&rival.by, rival.on_behalf_of.as_ref()), show::time(rival.since)),
+    );
     if rival.same_request {
         show::note(format_args!("{app} is already being published with the same request, by {who}."));
         return Ok(id);

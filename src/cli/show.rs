@@ -8,7 +8,7 @@ use std::{
 use comfy_table::Table;
 use jiff::Timestamp;
 use serde::Serialize;
-use soloist_actors::{Hold, Period, shorten};
+use soloist_actors::{Hold, Period, shorten, who};
 
 pub fn line(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{text}")
@@ -57,5 +57,9 @@ pub fn word(value: &impl Serialize) -> String {
 
 pub fn hold(hold: &Hold) -> String {
     let until = hold.until.map(|until| format!(" until {}", time(until))).unwrap_or_default();
-    format!("by {}{until}{}", hold.by, hold.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())
+    format!(
+        "by {}{until}{}",
+        who(&hold.by, hold.on_behalf_of.as_ref()),
+        hold.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+    )
 }

@@ -1,8 +1,8 @@
 //! The `[[tokens]]` entries.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use soloist_actors::{AppPattern, Name, Role};
+use soloist_actors::{AppPattern, Caller, Name, Role, SlugPattern, Tenant};
 
 use super::{Secret, values::PLACEHOLDER};
 
@@ -15,10 +15,19 @@ pub struct Token {
     pub secret: Secret,
     pub role: Role,
     pub apps: Option<Vec<AppPattern>>,
+    pub slugs: Option<Vec<SlugPattern>>,
+    pub tenant: Option<Tenant>,
+}
+
+impl Token {
+    pub fn caller(&self) -> Caller {
+        let (apps, slugs, tenant) = (self.apps.clone(), self.slugs.clone(), self.tenant.clone());
+        Caller { apps, slugs, tenant, ..Caller::new(self.name.as_str(), self.role) }
+    }
 }
 
 pub(super) fn check(tokens: &[Token]) -> Result<()> {
-    for (at, Token { name, secret, role, apps }) in tokens.iter().enumerate() {
+    for (at, token @ Token { name, secret, .. }) in tokens.iter().enumerate() {
         let secret = secret.expose();
         // Another system's password may look like this, but a token is ours to choose, and this one is guessable.
         let is_name = |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
@@ -34,10 +43,7 @@ pub(super) fn check(tokens: &[Token]) -> Result<()> {
             !tokens[..at].iter().any(|other| other.name == *name || other.secret.expose() == secret),
             "tokens[{at}]: {name} has the name or the secret of an earlier token. Give each token its own."
         );
-        ensure!(
-            apps.as_ref().is_none_or(|apps| !apps.is_empty() && *role != Role::Alert),
-            "tokens[{at}].apps: list at least one pattern, for the role read, publish or admin. Or remove the key."
-        );
+        token.caller().validate().map_err(|error| anyhow!("tokens[{at}].{error}"))?;
     }
     Ok(())
 }

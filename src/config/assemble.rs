@@ -54,6 +54,7 @@ impl Config {
         settings.redis_url = self.redis_url.as_ref().map(|url| url.expose().to_owned());
         settings.namespace = self.namespace.trim().to_owned();
         settings.public_url = self.public_url.clone().map(|address| address.0);
+        settings.caller_names = self.tokens.iter().map(|token| token.name.to_string()).collect();
         settings.secrets = self.secrets();
         settings.alerts.windows = self.alerts.windows.clone();
         set(&mut settings.alerts.window, self.alerts.window);
@@ -67,6 +68,7 @@ impl Config {
             set(&mut own.max_builds, publish.max_builds.or(publish.url.as_ref().map(|_| 10_000)));
             set(&mut own.stall_after, publish.stall_after);
             set(&mut own.max_log_bytes, publish.max_log_bytes);
+            own.max_builds_per_tenant = publish.max_builds_per_tenant;
             own.timeout = publish.timeout;
             settings.stop_grace = settings.stop_grace.max(Period(publish.grace.unwrap_or(GRACE).0 + Period::secs(5).0));
         }
@@ -162,7 +164,8 @@ fn add_sink(builder: Builder, sink: &Sink) -> Result<Builder> {
         let is_event = name.contains('.') && !name.starts_with('*') && name.parse::<EventPattern>().is_ok();
         ensure!(!is_event, "alerts: {name} is a type of event. List it in events.");
     }
-    let has_no_app = |kind: &&EventPattern| kind.as_str().starts_with("job") || kind.as_str().starts_with("workspace");
+    let has_no_app =
+        |kind: &&EventPattern| ["job", "workspace", "token"].iter().any(|start| kind.as_str().starts_with(start));
     if let Some(kind) = events.iter().find(has_no_app).filter(|_| apps.is_some()) {
         bail!("events: {kind} is about no app, so apps leaves it out. Give it a sink of its own.");
     }

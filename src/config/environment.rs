@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow, ensure};
 use toml::{Table, Value};
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 19] = [
+    "cors_origins",
     "listen",
     "public_url",
     "database_url",
@@ -31,7 +32,10 @@ const KEYS: [&str; 18] = [
 const SECTIONS: [&str; 3] = ["publish", "alerts", "reconcile"];
 const LISTS: [&str; 3] = ["sinks", "jobs", "tokens"];
 /// Keys whose value is written in TOML. All others are text.
-const NOT_TEXT: [&str; 15] = [
+const NOT_TEXT: [&str; 18] = [
+    "cors_origins",
+    "slugs",
+    "max_builds_per_tenant",
     "events",
     "alerts",
     "standalone",

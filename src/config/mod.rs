@@ -56,6 +56,7 @@ pub struct Config {
     reconcile: Option<Reconcile>,
     jobs: Vec<Job>,
     pub tokens: Vec<Token>,
+    pub cors_origins: Vec<crate::http::Origin>,
     /// The config file's folder. Commands run in it, and relative paths start from it.
     #[serde(skip)]
     folder: PathBuf,
@@ -88,6 +89,7 @@ impl Default for Config {
             reconcile: None,
             jobs: Vec::new(),
             tokens: Vec::new(),
+            cors_origins: Vec::new(),
             folder: PathBuf::new(),
             ignored: Vec::new(),
         }
@@ -126,6 +128,9 @@ impl Config {
             .map_err(|error| anyhow!("{}: {}", error.path(), crate::wording::plain(error.inner().message())))?;
         config.ignored = ignored;
         access::check(&config.tokens)?;
+        if !config.cors_origins.is_empty() && config.tokens.is_empty() {
+            bail!("cors_origins needs tokens, or those pages could read everything. Add a [[tokens]] entry.");
+        }
         if let Some(Address(url)) = &config.public_url
             && (!url.username().is_empty() || url.password().or(url.query()).or(url.fragment()).is_some())
         {

@@ -20,6 +20,7 @@ pub struct Publish {
     pub heartbeat: Option<Period>,
     pub lease: Option<Period>,
     pub max_builds: Option<u32>,
+    pub max_builds_per_tenant: Option<std::num::NonZeroU32>,
     pub stall_after: Option<Period>,
     pub timeout: Option<Period>,
     pub max_log_bytes: Option<usize>,

@@ -92,7 +92,7 @@ async fn sign_in(
     credentials: Body<Credentials>,
 ) -> Result<HttpResponse, Problem> {
     access::from_page(&request)?;
-    let (cookie, key) = access.sign_in(&request, &credentials.0.token)?;
+    let (cookie, key) = access.sign_in(&request, &credentials.0.token).await?;
     Ok(HttpResponse::Ok().cookie(cookie).json(serde_json::json!({ "key": key })))
 }
 

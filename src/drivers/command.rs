@@ -75,6 +75,9 @@ fn variables(deployment: &Deployment) -> Vec<(String, OsString)> {
         ("SLUG", slug.to_string()),
         ("REVISION", revision.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("DEPLOYMENT", id.to_string()),
+        ("BY", deployment.by.clone()),
+        ("ON_BEHALF_OF", deployment.on_behalf_of.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("TENANT", deployment.tenant.clone()),
         ("FENCE", fence.unwrap_or_default().to_string()),
     ];
     let fixed = fixed.into_iter().map(|(name, value)| (format!("SOLOIST_{name}"), value.into()));

@@ -32,6 +32,9 @@ struct Start<'a> {
     revision: &'a Option<Revision>,
     params: &'a Params,
     fence: Option<i64>,
+    by: &'a str,
+    on_behalf_of: &'a Option<soloist_actors::UserName>,
+    tenant: &'a str,
 }
 
 #[derive(Deserialize)]
@@ -70,10 +73,19 @@ impl HttpOrchestrator {
 #[async_trait]
 impl BuildService for HttpOrchestrator {
     async fn start(&self, deployment: &Deployment) -> Result<RemoteState, RemoteError> {
-        let Deployment { id, app, slug, revision, params, fence, .. } = deployment;
+        let Deployment { id, app, slug, revision, params, fence, by, on_behalf_of, tenant, .. } = deployment;
         state(
             &self
-                .send(self.request(Method::PUT, *id).json(&Start { app, slug, revision, params, fence: *fence }))
+                .send(self.request(Method::PUT, *id).json(&Start {
+                    app,
+                    slug,
+                    revision,
+                    params,
+                    fence: *fence,
+                    by,
+                    on_behalf_of,
+                    tenant,
+                }))
                 .await?,
         )
     }

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use soloist_actors::{
     App, AppId, DeleteApp, Deployment, Freeze, GetApp, IdempotencyKey, IfBusy, LeaseRequest, ListApps, ListDeployments,
-    Page, Paging, Period, Publish, PublishOutcome, Reason, ResetSequence, Revision, Rollback, Spec, Unfreeze,
+    Page, Paging, Period, Publish, PublishOutcome, Reason, ResetSequence, Revision, Rollback, Spec, Tenant, Unfreeze,
+    UserName,
 };
 use utoipa::{IntoParams, ToSchema};
 
@@ -67,6 +68,8 @@ struct RollbackBody {
     /// Roll back although the app is frozen. For admins.
     #[serde(default)]
     override_freeze: bool,
+    on_behalf_of: Option<UserName>,
+    tenant: Option<Tenant>,
 }
 
 /// Publish an earlier release again
@@ -82,9 +85,14 @@ async fn rollback(
     app: Path<AppId>,
     body: Body<RollbackBody>,
 ) -> Result<HttpResponse, Problem> {
-    let (RollbackBody { to, if_busy, lease, override_freeze }, idempotency_key) = (body.0, idempotency_key(&request)?);
+    let (RollbackBody { to, if_busy, lease, override_freeze, on_behalf_of, tenant }, idempotency_key) =
+        (body.0, idempotency_key(&request)?);
     let rollback = Rollback::new(app.into_inner(), session.name()).with_target(to);
-    Ok(present(session.send(Rollback { if_busy, lease, override_freeze, idempotency_key, ..rollback }).await?))
+    Ok(present(
+        session
+            .send(Rollback { if_busy, lease, override_freeze, on_behalf_of, tenant, idempotency_key, ..rollback })
+            .await?,
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -140,6 +148,7 @@ struct FreezeBody {
     until: Option<Timestamp>,
     /// Take the place of another freeze, which otherwise refuses this one.
     replace: Option<bool>,
+    on_behalf_of: Option<UserName>,
 }
 
 /// Freeze an app
@@ -150,9 +159,9 @@ struct FreezeBody {
 )]
 #[put("/v1/apps/{app}/freeze")]
 async fn freeze(session: Session, app: Path<AppId>, body: Body<FreezeBody>) -> Answer<App> {
-    let FreezeBody { reason, length, until, replace } = body.0;
+    let FreezeBody { reason, length, until, replace, on_behalf_of } = body.0;
     let (replace, freeze) = (replace.unwrap_or(false), Freeze::new(app.into_inner(), session.name()));
-    Ok(Json(session.send(Freeze { reason, length, until, replace, ..freeze }).await?))
+    Ok(Json(session.send(Freeze { reason, length, until, replace, on_behalf_of, ..freeze }).await?))
 }
 
 /// Lift a freeze

@@ -11,7 +11,7 @@ use actix_web::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use soloist_actors::{
-    Cancel, Code, Deployment, Error, GetDeployment, GetResult, LogFrom, LogPage, Period, ReadLog, Status,
+    Cancel, Code, Deployment, Error, GetDeployment, GetResult, LogFrom, LogPage, Period, ReadLog, Status, UserName,
 };
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
@@ -63,6 +63,7 @@ struct CancelBody {
     force: Option<bool>,
     /// If it holds its app, also cancel the successor, which would otherwise start next.
     with_successor: Option<bool>,
+    on_behalf_of: Option<UserName>,
 }
 
 /// Cancel a deployment
@@ -73,7 +74,16 @@ struct CancelBody {
 #[post("/v1/deployments/{id}/cancel")]
 async fn cancel(session: Session, id: Path<Uuid>, body: Body<CancelBody>) -> Answer<Deployment> {
     let (force, with_successor) = (body.0.force.unwrap_or(false), body.0.with_successor.unwrap_or(false));
-    Ok(Json(session.send(Cancel { force, with_successor, ..Cancel::new(*id, session.name()) }).await?))
+    Ok(Json(
+        session
+            .send(Cancel {
+                on_behalf_of: body.0.on_behalf_of,
+                force,
+                with_successor,
+                ..Cancel::new(*id, session.name())
+            })
+            .await?,
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -96,7 +106,7 @@ impl Start {
 #[utoipa::path(params(Start), responses((status = 200, body = String, content_type = "text/plain", description = "The log")))]
 #[get("/v1/deployments/{id}/log")]
 async fn log(session: Session, id: Path<Uuid>, start: Query<Start>) -> Result<HttpResponse, Problem> {
-    let pages = log_pages::starting_with(start.0.read(&session, *id).await?, session.unchecked());
+    let pages = log_pages::starting_with(start.0.read(&session, *id).await?, session);
     Ok(HttpResponse::Ok()
         .content_type("text/plain; charset=utf-8")
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
@@ -155,21 +165,21 @@ async fn events(
     let first = start.read(&session, *id).await?;
     let opening = stream::iter(render(first.clone(), None, format));
     let client = Client::of(&request);
-    let rest = stream::unfold((session.unchecked(), first), move |(soloist, page)| async move {
-        if page.is_end() || soloist.has_stopped() {
+    let rest = stream::unfold((session, first), move |(session, page)| async move {
+        if page.is_end() || session.has_stopped() {
             return None;
         }
         let next = tokio::select! {
-            next = soloist.send(page.next(sse::KEEP_ALIVE)) => next,
+            next = session.send(page.next(sse::KEEP_ALIVE)) => next,
             () = client.leaves() => return None,
         };
         match next {
             Ok(next) => Some((
                 stream::iter(render(next.clone(), Some(page.deployment.status), format)).left_stream(),
-                (soloist, next),
+                (session, next),
             )),
-            Err(error) if error.code == Code::NotFound => None,
-            Err(_) => Some((stream::iter([sse::outage().await]).right_stream(), (soloist, page))),
+            Err(error) if matches!(error.code, Code::NotFound | Code::Unauthorized) => None,
+            Err(_) => Some((stream::iter([sse::outage().await]).right_stream(), (session, page))),
         }
     });
     Ok(sse::respond(opening.chain(rest.flatten())))

@@ -108,7 +108,7 @@ async fn follow(session: Session, request: HttpRequest) -> Result<HttpResponse, 
         let list = ListEvents { cursor: Some(cursor), wait: Period(left).min(sse::KEEP_ALIVE), ..list.clone() };
         let session = session.clone();
         async move {
-            if left.is_zero() || session.unchecked().has_stopped() {
+            if left.is_zero() || session.has_stopped() {
                 return None;
             }
             let page = tokio::select! {

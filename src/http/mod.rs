@@ -6,6 +6,7 @@ mod alerts;
 mod apps;
 mod body;
 mod connection;
+mod cors;
 mod deployments;
 mod events;
 mod jobs;
@@ -16,6 +17,7 @@ mod query;
 mod replica;
 mod session;
 mod sse;
+mod tokens;
 mod workspaces;
 
 use std::{net::TcpListener, time::Duration};
@@ -33,12 +35,13 @@ pub use self::{
     access::Access,
     body::Body,
     connection::{Client, limit_stalled_readers},
+    cors::Origin,
     problem::Problem,
     replica::Purpose,
     session::Session,
 };
 use self::{openapi::Routes, query::Query};
-use crate::{config::Token, dashboard, mcp};
+use crate::{config::Config, dashboard, mcp};
 
 type Soloist = Data<Coordinator>;
 type Answer<T> = Result<web::Json<T>, Problem>;
@@ -59,11 +62,13 @@ fn routes(config: &mut impl Routes) {
     alertmanager::routes(config);
     jobs::routes(config);
     workspaces::routes(config);
+    tokens::routes(config);
     replica::routes(config);
 }
 
-pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token>) -> std::io::Result<Server> {
-    let (coordinator, access) = (Data::new(coordinator), Data::new(Access::new(tokens)));
+pub fn server(listener: TcpListener, coordinator: Coordinator, config: &Config) -> std::io::Result<Server> {
+    let access = Data::new(Access::new(config.tokens.clone(), coordinator.clone()));
+    let (coordinator, origins) = (Data::new(coordinator), config.cors_origins.clone());
     let workers = std::thread::available_parallelism()?.get().div_ceil(2).min(MAX_WORKERS);
     let app = move || {
         let app = App::new().configure(routes);
@@ -75,6 +80,7 @@ pub fn server(listener: TcpListener, coordinator: Coordinator, tokens: Vec<Token
             .configure(dashboard::routes)
             .configure(mcp::routes)
             .default_service(web::to(openapi::no_route))
+            .wrap(cors::middleware(&origins))
             .wrap_fn(move |request, service| {
                 // Clients move to another replica between requests, and none is cut off in the middle of one.
                 let draining = replica.is_draining();

@@ -8,7 +8,7 @@ use actix_web::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use soloist_actors::{Choice, Code, Deployment, Error, Revision};
+use soloist_actors::{Choice, Code, Deployment, Error, Revision, UserName};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -39,6 +39,8 @@ pub struct Rival {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback_to: Option<Uuid>,
     pub by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<UserName>,
     pub since: Timestamp,
 }
 
@@ -53,6 +55,7 @@ struct RivalFields {
     /// A rollback's target, to name as `to` in a repeat.
     rollback_to: Option<Uuid>,
     by: Option<String>,
+    on_behalf_of: Option<UserName>,
     since: Option<Timestamp>,
 }
 
@@ -75,6 +78,7 @@ impl Problem {
             same_request,
             rollback_to,
             by: by.clone(),
+            on_behalf_of: running.on_behalf_of.clone(),
             since: *created_at,
         };
         Self { rival: Some(Box::new(rival)), ..Self::new(Code::PublishInProgress, detail) }

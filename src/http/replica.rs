@@ -8,10 +8,10 @@ use actix_web::{
 };
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use soloist_actors::{GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
+use soloist_actors::{Caller, GetHealth, GetMetrics, Health, ListReplicas, Page, Replica};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Access, Answer, Problem, Query, Routes, Session, Soloist, session::Identity};
+use super::{Access, Answer, Problem, Query, Routes, Session, Soloist};
 
 pub fn routes(config: &mut impl Routes) {
     config.service(healthz).service(readyz).service(health).service(list_replicas).service(metrics).service(me);
@@ -88,9 +88,19 @@ async fn metrics(session: Session) -> Result<HttpResponse, Problem> {
         .body(session.send(GetMetrics).await?))
 }
 
+#[derive(Serialize, ToSchema)]
+struct Identity {
+    #[serde(flatten)]
+    #[schema(inline)]
+    caller: Caller,
+    /// False when Soloist has no tokens.
+    signs_in: bool,
+}
+
 /// Read the caller's name and role
 #[utoipa::path(responses((status = 200, body = Identity, description = "The caller")))]
 #[get("/v1/me")]
-async fn me(session: Session) -> Json<Identity> {
-    Json((*session.identity).clone())
+async fn me(session: Session, access: Data<Access>) -> Answer<Identity> {
+    session.confirm().await?;
+    Ok(Json(Identity { caller: (*session.caller).clone(), signs_in: access.has_tokens() }))
 }

@@ -29,6 +29,10 @@ pub struct PublishArguments {
     pub sequence: Option<i64>,
     /// Makes a repeat of this call give the same deployment.
     pub idempotency_key: Option<String>,
+    /// The platform's own name for the user who asked.
+    pub on_behalf_of: Option<String>,
+    /// Whose share of the builds it counts against, unless your token has a tenant.
+    pub tenant: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,6 +45,10 @@ pub struct RollbackArguments {
     pub queue: Option<bool>,
     /// Makes a repeat of this call give the same deployment.
     pub idempotency_key: Option<String>,
+    /// The platform's own name for the user who asked.
+    pub on_behalf_of: Option<String>,
+    /// Whose share of the builds it counts against, unless your token has a tenant.
+    pub tenant: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,6 +81,8 @@ pub struct CancelArguments {
     pub deployment_id: String,
     /// Also cancel the deployment that is queued behind it, which would otherwise start next.
     pub with_successor: Option<bool>,
+    /// The platform's own name for the user who asked.
+    pub on_behalf_of: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -81,7 +81,7 @@ pub async fn state(session: &Session, deployment: &Deployment, mut result: Value
 
 pub async fn tail(session: &Session, id: Uuid, lines: NonZeroU32) -> Result<String, Error> {
     let first = session.send(ReadLog::new(id, LogFrom::Last(lines))).await?;
-    let pages = log_pages::starting_with(first, session.unchecked());
+    let pages = log_pages::starting_with(first, session.clone());
     let mut text = pages.try_fold(String::new(), |text, page| async move { Ok(text + &page.text()) }).await?;
     Ok(text.split_off(text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG))))
 }

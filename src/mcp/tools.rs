@@ -92,6 +92,8 @@ impl Tools {
                 params,
                 if_busy: if_busy(given.queue),
                 sequence: given.sequence,
+                on_behalf_of: optional(given.on_behalf_of)?,
+                tenant: optional(given.tenant)?,
                 ..Spec::default()
             };
             let publish = Publish {
@@ -225,7 +227,13 @@ impl Tools {
         answer(&context, async move |session| {
             let id = deployment_id(&given.deployment_id)?;
             let with_successor = given.with_successor.unwrap_or(false);
-            session.send(Cancel { with_successor, ..Cancel::new(id, session.name()) }).await?;
+            session
+                .send(Cancel {
+                    with_successor,
+                    on_behalf_of: optional(given.on_behalf_of)?,
+                    ..Cancel::new(id, session.name())
+                })
+                .await?;
             let deployment = session.send(GetDeployment { id, wait: Period::secs(15) }).await?;
             let app = session.send(GetApp(deployment.app.clone())).await?;
             let next = app.running.into_iter().chain(app.queued).find(|other| other.id != id);
@@ -251,6 +259,8 @@ impl Tools {
             let rollback = Rollback {
                 if_busy: if_busy(given.queue),
                 idempotency_key: optional(given.idempotency_key)?,
+                on_behalf_of: optional(given.on_behalf_of)?,
+                tenant: optional(given.tenant)?,
                 ..rollback
             };
             results::published(&session, session.send(rollback).await?).await

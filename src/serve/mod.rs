@@ -38,7 +38,7 @@ pub async fn serve(file: Option<&Path>) -> Result<()> {
         let lock = ReplicaLock::take(&data_dir, config.namespace.trim(), replica);
         let coordinator = builder.start().await.inspect_err(|_| lock.release())?;
         tracing::info!(%replica, "listening on http://{}", listener.local_addr()?);
-        let server = http::server(listener, coordinator.clone(), config.tokens.clone())?;
+        let server = http::server(listener, coordinator.clone(), &config)?;
         let (handle, server) = (server.handle(), actix::spawn(server));
         tokio::select! {
             () = signals.next() => {}
@@ -112,10 +112,12 @@ fn start_logging(format: LogFormat) -> Result<()> {
         Ok(text) if !text.trim().is_empty() => {
             text.parse().map_err(|error| anyhow!("SOLOIST_LOG: {error}. Write it as info or warn,soloist=debug."))?
         }
-        // rmcp reports each agent that leaves during a wait as an error.
-        _ => Targets::new()
-            .with_default(LevelFilter::WARN)
-            .with_targets([("soloist", LevelFilter::INFO), ("rmcp::service", LevelFilter::OFF)]),
+        // rmcp reports each agent that leaves during a wait as an error, and the pool each connection that an outage closed.
+        _ => Targets::new().with_default(LevelFilter::WARN).with_targets([
+            ("soloist", LevelFilter::INFO),
+            ("rmcp::service", LevelFilter::OFF),
+            ("deadpool", LevelFilter::ERROR),
+        ]),
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let layer = match format {

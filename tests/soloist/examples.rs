@@ -198,3 +198,42 @@ async fn b8_containers_are_republished_under_steady_requests_and_none_is_dropped
     tokio::join!(visit(), visit(), republish);
     assert_eq!(run(podman.command().args(["ps", "--all", "--quiet"])).lines().count(), 1);
 }
+
+#[actix::test]
+async fn the_platforms_backend_keeps_its_table_true_across_its_own_restart() {
+    let (world, secret) = (World::new(), "platform-0123456789abcdef");
+    let mut a = world.prepare(&example(&world, "platform"));
+    a.set(&[("SOLOIST_TOKENS_PLATFORM_SECRET", secret)]);
+    a.start().await;
+    let url = a.url();
+    let backend = |arguments: &str| {
+        let mut command = Command::new(world.path("backend.py"));
+        command
+            .args(arguments.split(' '))
+            .current_dir(world.folder.path())
+            .env("SOLOIST_URL", &url)
+            .env("SOLOIST_TOKEN", secret);
+        command
+    };
+    let said = async |arguments: &str| Output::of(backend(arguments)).await.exits(0).out.trim().to_owned();
+    let has =
+        async |tenant: &str, rows: &str| until(rows, async || said(&format!("list {tenant}")).await == rows).await;
+    let own_token = said("signup acme").await;
+    said("publish acme shop v1 ann").await;
+    let mut follower = Process::spawn(&mut backend("follow"));
+    has("acme", "acme-shop v1 succeeded ann").await;
+    said("publish zeta blog v1 zoe").await;
+    said("publish acme old v1 ann").await;
+    follower.kill();
+
+    a.token = Some(own_token);
+    a.cli(&["publish", "acme-shop", "-r", "v2"]).await.exits(0);
+    a.token = Some(secret.into());
+    until("it is deleted", async || a.delete("/v1/apps/acme-old").await.status == 204).await;
+    let _follower = Process::spawn(&mut backend("follow"));
+    has("acme", "acme-shop v1 succeeded ann\nacme-shop v2 succeeded -").await;
+    has("zeta", "zeta-blog v1 succeeded zoe").await;
+    a.token = Some(said("log-token zeta").await);
+    assert_eq!(a.cli(&["logs", "zeta-blog"]).await.exits(0).out, "Building zeta-blog at v1 for zoe\n");
+    a.cli(&["logs", "acme-shop"]).await.exits(1);
+}

@@ -8,7 +8,7 @@ const LAYERS: [&[&str]; 10] = [
     &["runtime"],
     &["store"],
     &["access", "lease"],
-    &["delivery", "event"],
+    &["delivery", "event", "token"],
     &["alert"],
     &["job"],
     &["build", "workspace"],

@@ -12,11 +12,15 @@ use crate::{
     support::{world::COMMAND, *},
 };
 
-struct Agent(RunningService<RoleClient, ClientConfig>);
+pub struct Agent(pub RunningService<RoleClient, ClientConfig>);
 
 impl Agent {
     async fn connect(replica: &Replica, token: &str, version: &ProtocolVersion) -> Self {
-        let config = StreamableHttpClientTransportConfig::with_uri(replica.url() + "/mcp").auth_header(secret(token));
+        Self::with_secret(replica, secret(token), version).await
+    }
+
+    pub async fn with_secret(replica: &Replica, secret: String, version: &ProtocolVersion) -> Self {
+        let config = StreamableHttpClientTransportConfig::with_uri(replica.url() + "/mcp").auth_header(secret);
         let transport = StreamableHttpClientTransport::with_client(http_client(), config);
         let lifecycle = match *version == ProtocolVersion::V_2025_11_25 {
             true => ClientLifecycleMode::Initialize,

@@ -22,7 +22,8 @@ async fn a_remote_build_is_started_read_and_cancelled_by_id() {
     let start = &remote.far.calls()[0];
     assert_eq!(
         start.json,
-        json!({ "app": "shop", "slug": "shop", "revision": "v1", "params": { "size": "s" }, "fence": deployment["fence"] })
+        json!({ "app": "shop", "slug": "shop", "revision": "v1", "params": { "size": "s" }, "fence": deployment["fence"],
+                "by": "local", "on_behalf_of": null, "tenant": "local" })
     );
     assert_eq!((&*start.method, &*start.headers["authorization"]), ("PUT", "Bearer orchestrator-token"));
 

@@ -161,22 +161,24 @@ impl BuildActor {
             }
             return Box::pin(fut::ready(POLL));
         };
-        let (runner, owner) = (self.runner.clone(), self.builds.owner);
+        let (runner, builds) = (self.runner.clone(), self.builds.clone());
+        // With a limit, it is usual that nothing can start.
+        let if_none = if builds.per_tenant.is_some() { POLL } else { SOON };
         let taken = async move {
             let mut granted = Granted { reservation, grants: Ok(Vec::new()), adopted: adopts };
             if adopts {
-                granted.grants = sql::adopt_builds(&runner.db, owner, &granted.reservation).await;
+                granted.grants = sql::adopt_builds(&runner.db, builds.owner, &granted.reservation).await;
             }
             // Orphans whose rows are locked must not hold up the queue.
             if starts && granted.grants.as_ref().is_ok_and(Vec::is_empty) {
                 (granted.grants, granted.adopted) =
-                    (sql::start_builds(&runner.db, owner, &granted.reservation).await, false);
+                    (sql::start_builds(&runner.db, &builds, &granted.reservation).await, false);
             }
             granted
         };
-        Box::pin(taken.into_actor(self).map(|granted, this, ctx| {
+        Box::pin(taken.into_actor(self).map(move |granted, this, ctx| {
             let pause =
-                granted.grants.as_ref().map_or(POLL, |grants| if grants.is_empty() { SOON } else { Duration::ZERO });
+                granted.grants.as_ref().map_or(POLL, |grants| if grants.is_empty() { if_none } else { Duration::ZERO });
             let started = granted.grants.iter().flatten().map(|grant| Wakeup::Changed(grant.deployment.id));
             this.runner.wakeups.send(started);
             this.runner.wakeups.wrote_events();

@@ -1,6 +1,6 @@
 //! What publishing and the BuildActor need to get builds, and to write to them.
 
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 use actix::Addr;
 use tokio::runtime::Handle;
@@ -19,6 +19,7 @@ use crate::{
 pub(crate) struct Builds {
     pub owner: sql::Owner,
     pub room: Room,
+    pub per_tenant: Option<NonZeroU32>,
     pub actor: Addr<BuildActor>,
 }
 
@@ -30,11 +31,18 @@ pub(crate) struct BuildWriter {
 }
 
 impl BuildWriter {
-    pub fn new(db: &Db, wakeups: &Wakeups, own: OwnAlerts, outcomes: Outcomes, runtime: &Handle) -> Self {
+    pub fn new(
+        db: &Db,
+        wakeups: &Wakeups,
+        own: OwnAlerts,
+        outcomes: Outcomes,
+        limits_tenants: bool,
+        runtime: &Handle,
+    ) -> Self {
         Self {
             appends: Batcher::start(sql::Appends { db: db.clone(), wakeups: wakeups.clone() }, runtime),
             finishes: Batcher::start(
-                sql::Finishes { db: db.clone(), wakeups: wakeups.clone(), own, outcomes },
+                sql::Finishes { db: db.clone(), wakeups: wakeups.clone(), own, outcomes, limits_tenants },
                 runtime,
             ),
         }

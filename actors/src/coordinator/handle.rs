@@ -9,11 +9,11 @@ use uuid::Uuid;
 
 use super::{Handlers, Quota, Request, Stopper};
 use crate::{
-    access::Caller,
+    access::{Action, Caller},
     event::ListEvents,
     publish::GetDeployment,
     runtime::POLL,
-    value::{Error, Event, Period, Result},
+    value::{Error, Event, Period, Result, Role},
 };
 
 /// A cloneable handle to one replica's actors.
@@ -25,6 +25,7 @@ pub struct Coordinator(Arc<Inner>);
 struct Inner {
     handlers: Handlers,
     stopper: Stopper,
+    embedded: Caller,
     requests: Semaphore,
     waits: Semaphore,
     _halt: DropGuard,
@@ -33,31 +34,63 @@ struct Inner {
 impl Coordinator {
     pub(super) fn new(handlers: Handlers, stopper: Stopper, max_requests: usize, halt: DropGuard) -> Self {
         let (requests, waits) = (Semaphore::new(max_requests), Semaphore::new(max_requests * 4));
-        Self(Arc::new(Inner { handlers, stopper, requests, waits, _halt: halt }))
+        Self(Arc::new(Inner {
+            handlers,
+            stopper,
+            embedded: Caller::new("embedded", Role::Admin),
+            requests,
+            waits,
+            _halt: halt,
+        }))
     }
 
     /// Sends a typed message, from any thread with a Tokio runtime, and gives its reply.
     ///
     /// The event of a message that has no `by` names `embedded`. [`send_as`](Self::send_as) gives it a name.
     pub async fn send<R: Request>(&self, request: R) -> Result<R::Reply> {
-        self.perform(request, "embedded").await
+        self.perform(request, &self.0.embedded).await
     }
 
     /// Sends a message if `caller` may, and in the caller's name. A list is narrowed to the caller's apps.
     pub async fn send_as<R: Request>(&self, caller: &Caller, mut request: R) -> Result<R::Reply> {
         self.authorize(caller, &request).await?;
         request.attribute(caller)?;
-        self.perform(request, &caller.name).await
+        if caller.token.is_none() || !matches!(request.quota(), Quota::Waits) {
+            return self.perform(request, caller).await;
+        }
+        let until_revoked = async {
+            tokio::select! {
+                reply = self.perform(request, caller) => reply,
+                error = self.0.handlers.tokens.ended(caller) => Err(error),
+            }
+        };
+        Box::pin(until_revoked).await
     }
 
-    async fn perform<R: Request>(&self, request: R, by: &str) -> Result<R::Reply> {
+    /// The caller whose token, made by [`CreateToken`](crate::CreateToken), has this secret. Call it for each request.
+    pub async fn identify(&self, secret: &str) -> Result<Arc<Caller>> {
+        self.0.handlers.tokens.identify(secret).await
+    }
+
+    /// Refuses a caller whose token has ended, or may have. Every request does this by itself, except those for alerts.
+    pub async fn confirm(&self, caller: &Caller) -> Result<()> {
+        self.0.handlers.tokens.check(caller, false).await
+    }
+
+    /// For a sign-in that names a token by its id: the caller, and the stored hash of its secret to sign with. Whoever can
+    /// read the database has that hash too, so add a secret of your own.
+    pub async fn find_token(&self, id: Uuid) -> Result<(Arc<Caller>, [u8; 32])> {
+        self.0.handlers.tokens.find(id).await
+    }
+
+    async fn perform<R: Request>(&self, request: R, caller: &Caller) -> Result<R::Reply> {
         let permit = match request.quota() {
             Quota::Requests => Some(self.0.requests.try_acquire()),
             Quota::Waits => Some(self.0.waits.try_acquire()),
             Quota::Unlimited => None,
         };
         let _permit = permit.transpose().map_err(|_| Error::overloaded())?;
-        request.perform(&self.0.handlers, by).await
+        request.perform(&self.0.handlers, caller).await
     }
 
     /// Sends `recipient` each event that `list` asks for, in order, and the next only when it has handled the last.
@@ -84,7 +117,13 @@ impl Coordinator {
     /// Refuses what `caller` may not send, without sending it.
     pub async fn authorize<R: Request>(&self, caller: &Caller, request: &R) -> Result<()> {
         let app_of = async |id: Uuid| Ok(self.send(GetDeployment { id, wait: Period::default() }).await?.app);
-        caller.check(request.permission(), app_of).await
+        let permission = request.permission();
+        if caller.token.is_some() {
+            let works_in_outage = matches!(permission.0, Action::Alert) || matches!(request.quota(), Quota::Unlimited);
+            self.0.handlers.tokens.check(caller, works_in_outage).await?;
+            self.0.handlers.tokens.note_use(caller);
+        }
+        caller.check(permission, app_of).await
     }
 
     /// An actix address that takes the same messages. Call it within an actix system.

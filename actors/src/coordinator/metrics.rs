@@ -85,6 +85,7 @@ impl Metrics {
                 crate::delivery::sql::outbox_depth(&self.db).await?,
                 crate::job::sql::list_jobs(&self.db).await?,
                 crate::event::sql::feed_size(&self.db).await?,
+                crate::build::sql::queue_size(&self.db).await?,
             ))
         };
         let stored = timeout(READ_LIMIT, reads).await.ok().and_then(Result::ok);
@@ -110,7 +111,18 @@ impl Metrics {
         let restarts = health.actors.into_iter().map(|(name, actor)| (name, actor.restarts));
         registry.register("actor_restarts", "Restarts after a stop or a panic", counters("actor", restarts));
 
-        if let Some((mut depths, jobs, feed)) = stored {
+        if let Some((mut depths, jobs, feed, queue)) = stored {
+            registry.register(
+                "queue_depth",
+                "Deployments that hold their app and have not started",
+                ConstGauge::new(queue.depth as i64),
+            );
+            let oldest = ConstGauge::new(queue.oldest_seconds);
+            registry.register(
+                "queue_oldest_wait_seconds",
+                "The age of the oldest deployment that waits for room",
+                oldest,
+            );
             registry.register("events", "Events written, on all replicas", ConstCounter::new(feed.events));
             let lag = ConstGauge::new(feed.lag_seconds);
             registry.register("event_lag_seconds", "The age of the oldest event that readers cannot see yet", lag);

@@ -34,7 +34,7 @@ impl Pruner {
     }
 
     pub async fn prune(&self) -> Stored<()> {
-        use crate::{alert, delivery, event, job, lease, publish};
+        use crate::{alert, delivery, event, job, lease, publish, token};
         let (db, seconds) = (&self.db, self.seconds);
         in_steps(|after| publish::sql::prune_keys(db, after, seconds)).await?;
         in_steps(|after| publish::sql::prune_deployments(db, after, seconds)).await?;
@@ -43,6 +43,7 @@ impl Pruner {
         in_steps(|after| alert::sql::prune_alerts(db, after, seconds)).await?;
         in_steps(|after| alert::sql::prune_incidents(db, after, seconds)).await?;
         in_steps(|after| job::sql::prune_runs(db, after, seconds)).await?;
+        in_steps(|after| token::sql::prune_tokens(db, after)).await?;
         lease::sql::prune_replicas(db).await
     }
 }

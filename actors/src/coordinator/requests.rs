@@ -18,7 +18,8 @@ use crate::{
         Apps, Cancel, DeleteApp, Deployments, Freeze, GetApp, GetDeployment, GetResult, ListApps, ListDeployments,
         LogPage, Publish, PublishOutcome, Publishing, ReadLog, ResetSequence, Rollback, Unfreeze,
     },
-    value::{App, AppPattern, Deployment, Error, JobState, Page, Period, Result, Run, Workspace},
+    token::{CreateToken, ListTokens, NewToken, RevokeToken, Tokens},
+    value::{App, AppPattern, Deployment, Error, JobState, Page, Period, Result, Run, Token, Workspace},
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Workspaces},
 };
 
@@ -30,7 +31,7 @@ pub trait Request: Message<Result = Result<Self::Reply>> + Send + Sync + Sized +
     fn permission(&self) -> Permission<'_>;
 
     #[doc(hidden)]
-    fn perform(self, handlers: &Handlers, by: &str) -> impl Future<Output = Result<Self::Reply>> + Send;
+    fn perform(self, handlers: &Handlers, caller: &Caller) -> impl Future<Output = Result<Self::Reply>> + Send;
 
     #[doc(hidden)]
     fn quota(&self) -> Quota {
@@ -64,6 +65,7 @@ pub struct Handlers {
     pub(super) deployments: Deployments,
     pub(super) caller_builds: CallerBuilds,
     pub(super) feed: Feed,
+    pub(super) tokens: Tokens,
     pub(super) alerts: Alerts,
     pub(super) jobs: Jobs,
     pub(super) workspaces: Workspaces,
@@ -73,10 +75,11 @@ pub struct Handlers {
     pub(super) pruner: Pruner,
 }
 
-/// In every row `$it` names the request, `$to` the handlers and `$by` the caller. `signed` is the field for the caller's
+/// In every row `$it` names the request, `$to` the handlers and `$caller` the caller, and `$by` its name.
+/// `signed` is the field for the caller's
 /// name, and `among` the one for the caller's apps.
 macro_rules! requests {
-    (|$it:ident, $to:ident, $by:ident| $(
+    (|$it:ident, $to:ident, $caller:ident, $by:ident| $(
         $request:ty => $reply:ty, ($action:expr, $scope:expr), $answer:expr $(, quota: $quota:expr)?
         $(, signed: $signed:ident)? $(, among: $among:ident)?;
     )*) => {$(
@@ -93,8 +96,8 @@ macro_rules! requests {
                 Permission($action, $scope)
             }
 
-            async fn perform(self, $to: &Handlers, $by: &str) -> Result<$reply> {
-                let $it = self;
+            async fn perform(self, $to: &Handlers, $caller: &Caller) -> Result<$reply> {
+                let ($it, $by) = (self, $caller.name.as_str());
                 $answer
             }
 
@@ -112,16 +115,21 @@ macro_rules! requests {
     )*};
 }
 
-requests! { |it, to, by|
-    Publish => PublishOutcome, (Action::publish(it.spec.override_freeze), Scope::App(&it.app)),
-        to.publishing.publish(it).await, signed: by;
+requests! { |it, to, caller, by|
+    Publish => PublishOutcome, (Action::publish(it.spec.override_freeze), Scope::App(&it.app)), {
+        to.apps.check_slug(caller, &it.app, it.spec.slug.as_ref()).await?;
+        to.publishing.publish(it, caller).await
+    }, signed: by;
     Rollback => PublishOutcome, (Action::publish(it.override_freeze), Scope::App(&it.app)),
-        to.publishing.roll_back(it).await, signed: by;
+        to.publishing.roll_back(it, caller).await, signed: by;
 
     GetApp => App, (Action::Read, Scope::App(&it.0)), to.apps.get(it).await;
     ListApps => Page<App>, (Action::Read, Scope::OwnApps), to.apps.list(it).await, among: among;
     ListDeployments => Page<Deployment>, (Action::Read, Scope::App(&it.app)), to.apps.history(it).await;
-    Freeze => App, (Action::Admin, Scope::App(&it.app)), to.apps.freeze(it).await, signed: by;
+    Freeze => App, (Action::Admin, Scope::App(&it.app)), {
+        to.apps.check_slug(caller, &it.app, None).await?;
+        to.apps.freeze(it).await
+    }, signed: by;
     Unfreeze => App, (Action::Admin, Scope::App(&it.0)), to.apps.unfreeze(it, by).await;
     ResetSequence => App, (Action::Admin, Scope::App(&it.app)), to.apps.reset_sequence(it, by).await;
     DeleteApp => (), (Action::Admin, Scope::App(&it.0)), to.apps.delete(it, by).await;
@@ -144,6 +152,10 @@ requests! { |it, to, by|
 
     ListEvents => EventPage, (Action::Read, Scope::OwnApps), to.feed.list(it).await,
         quota: Quota::of_wait(it.wait), among: among;
+
+    CreateToken => NewToken, (Action::Admin, Scope::OwnApps), to.tokens.create(it, caller).await;
+    ListTokens => Page<Token>, (Action::Admin, Scope::OwnApps), to.tokens.list(it, caller).await;
+    RevokeToken => Token, (Action::Admin, Scope::OwnApps), to.tokens.revoke(it, caller).await;
 
     Raise => RaiseOutcome, (Action::Alert, Scope::AllApps), to.alerts.raise(it).await;
     Resolve => ResolveOutcome, (Action::Alert, Scope::AllApps), to.alerts.resolve(it).await;

@@ -16,6 +16,7 @@ use crate::{
     publish::{Apps, Deployments, FreezeActor, Publishing, RegistryActor, sql::Claims},
     runtime::{Mailbox, Shutdown, Supervisor, Threads},
     store::{Db, Redis, StoreError, Subscribers, WakeupActor, Wakeups},
+    token::{TokenActor, Tokens},
     value::{Error, Mask, Result},
     workspace::{Reconciliation, Workspaces},
 };
@@ -24,6 +25,7 @@ const FUNCTIONS: &[&[&str]] = &[
     crate::store::sql::FUNCTIONS,
     crate::lease::sql::FUNCTIONS,
     crate::event::sql::FUNCTIONS,
+    crate::token::sql::FUNCTIONS,
     crate::delivery::sql::FUNCTIONS,
     crate::alert::sql::FUNCTIONS,
     crate::job::sql::FUNCTIONS,
@@ -93,9 +95,11 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     let builds = Builds {
         owner: Owner { replica, is_remote, seconds: settings.publish.terms.lease.0.as_secs_f64() },
         room: Room::new(if has_orchestrator { settings.publish.max_builds } else { 0 }, shutdown.draining.clone()),
+        per_tenant: settings.publish.max_builds_per_tenant,
         actor: build_box.address(),
     };
-    let writer = BuildWriter::new(&db, &wakeups, own.clone(), counters.builds.clone(), runtime);
+    let writer =
+        BuildWriter::new(&db, &wakeups, own.clone(), counters.builds.clone(), builds.per_tenant.is_some(), runtime);
     let build_runner = BuildRunner {
         orchestrator,
         settings: settings.publish.clone(),
@@ -126,6 +130,8 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         outcomes: counters.publishes.clone(),
     };
 
+    let token_box = Mailbox::new();
+    let tokens = Tokens::new(db.clone(), wakeups.clone(), token_box.address(), settings.caller_names.clone());
     let feed = Feed::new(db.clone(), wakeups.clone(), shutdown.released.clone(), runtime);
 
     join_replicas(&presence, &job_runner, &redis).await?;
@@ -136,6 +142,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         leases: heartbeat.clone().recipient(),
         jobs: reconciler_box.address().recipient(),
         alerts: alert_box.address().recipient(),
+        tokens: token_box.address().recipient(),
         events: feed_box.address().recipient(),
     };
     let (mut supervisor, actors, pruner) =
@@ -159,6 +166,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
     supervisor.start("outage", actors, Mailbox::new(), OutageActor::new(&alerts, settings.replica_name.clone()));
     supervisor.start("hints", actors, wakeup_box, WakeupActor::new(db.clone(), replica, subscribers));
     supervisor.start("freezes", actors, Mailbox::new(), FreezeActor::new(db.clone(), wakeups.clone()));
+    supervisor.start("tokens", actors, token_box, TokenActor::new(&tokens));
     supervisor.start("events", actors, feed_box, FeedActor::new(&feed, sinks.of_events()));
     supervisor.start("prune", actors, Mailbox::new(), PruneActor::new(pruner.clone()));
     for ((_, mailbox), destination) in sink_boxes.into_iter().zip(&*destinations) {
@@ -175,6 +183,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         publishing,
         caller_builds,
         feed,
+        tokens,
         alerts,
         presence,
         pruner,

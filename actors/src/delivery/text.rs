@@ -20,7 +20,7 @@ impl Texts {
         let mut text = event.detail().map(|detail| shorten(detail, MAX_DETAIL) + "\n").unwrap_or_default();
         let place = match &event.data {
             EventData::Deployment(deployment) => {
-                let other = (event.by != deployment.by).then(|| format!("Done by: {}\n", event.by));
+                let other = (event.doer() != deployment.asker()).then(|| format!("Done by: {}\n", event.doer()));
                 return text + &other.unwrap_or_default() + &self.of_deployment(deployment, log);
             }
             EventData::App(app) if event.kind != "app.deleted" => format!("apps/{}", app.app),
@@ -32,15 +32,15 @@ impl Texts {
             EventData::Job(_) => "jobs".into(),
             _ => "events".into(),
         };
-        let _ = writeln!(text, "By: {}", event.by);
+        let _ = writeln!(text, "By: {}", event.doer());
         text + &self.link(&place)
     }
 
     /// The link stands before the log, since a receiver's limit cuts the end.
     pub fn of_deployment(&self, deployment: &Deployment, log: Option<&str>) -> String {
-        let Deployment { id, app, revision, by, started_at, finished_at, .. } = deployment;
+        let Deployment { id, app, revision, started_at, finished_at, .. } = deployment;
         let mut text = revision.as_ref().map(|revision| format!("Revision: {revision}\n")).unwrap_or_default();
-        let _ = writeln!(text, "Published by: {by}");
+        let _ = writeln!(text, "Published by: {}", deployment.asker());
         if let Some((start, end)) = started_at.zip(*finished_at) {
             let _ = writeln!(text, "Took: {}", Period::between(start, end));
         }

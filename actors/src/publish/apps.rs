@@ -5,10 +5,11 @@ use tokio::runtime::Handle;
 
 use super::{announce_unfrozen, sql};
 use crate::{
+    access::Caller,
     store::{Batcher, Db, Wakeups},
     value::{
-        App, AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Period, Reason, Rest, Result, caller_name,
-        prose,
+        App, AppId, AppPattern, Code, Deployment, Error, Hold, Page, Paging, Period, Reason, Rest, Result, Slug,
+        UserName, caller_name, prose,
     },
 };
 
@@ -19,7 +20,13 @@ pub(super) fn unknown_app(app: &AppId) -> Error {
 pub(super) fn frozen_app(app: &AppId, hold: &Hold, advice: &str) -> Error {
     let reason = hold.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     let until = hold.until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
-    Error::new(Code::AppFrozen, format!("{app} was frozen by {}{until}{reason}. {advice}", hold.by))
+    Error::new(
+        Code::AppFrozen,
+        format!(
+            "{app} was frozen by {}{until}{reason}. {advice}",
+            crate::value::who(&hold.by, hold.on_behalf_of.as_ref())
+        ),
+    )
 }
 
 /// Reads one app.
@@ -59,6 +66,7 @@ impl ListDeployments {
 pub struct Freeze {
     pub app: AppId,
     pub by: String,
+    pub on_behalf_of: Option<UserName>,
     pub reason: Option<Reason>,
     /// It ends after this time, or else at `until`. With neither it lasts until it is lifted.
     pub length: Option<Period>,
@@ -71,7 +79,16 @@ pub struct Freeze {
 
 impl Freeze {
     pub fn new(app: AppId, by: impl Into<String>) -> Self {
-        Self { app, by: by.into(), reason: None, length: None, until: None, replace: false, _rest: Rest }
+        Self {
+            app,
+            by: by.into(),
+            on_behalf_of: None,
+            reason: None,
+            length: None,
+            until: None,
+            replace: false,
+            _rest: Rest,
+        }
     }
 }
 
@@ -113,6 +130,15 @@ impl Apps {
 
     pub async fn get(&self, GetApp(app): GetApp) -> Result<App> {
         self.reads.call(app.clone()).await?.ok_or_else(|| unknown_app(&app))
+    }
+
+    /// Refuses a request by which `caller` would take a slug that is not for it. An app may always keep the one that it has.
+    pub async fn check_slug(&self, caller: &Caller, app: &AppId, named: Option<&Slug>) -> Result<()> {
+        let Err(refusal) = caller.check_slug(|| named.cloned().unwrap_or_else(|| app.default_slug())) else {
+            return Ok(());
+        };
+        let present = Box::pin(self.reads.call(app.clone())).await?;
+        present.is_some_and(|present| named.is_none_or(|named| *named == present.slug)).ok_or(refusal)
     }
 
     pub async fn list(&self, ListApps { search, among, paging, .. }: ListApps) -> Result<Page<App>> {

@@ -13,7 +13,7 @@ use super::{LogFrom, LogPage, ReadLog, sql};
 use crate::{
     runtime::POLL,
     store::{Batcher, Db, Wakeup, Wakeups},
-    value::{Deployment, Error, Period, Rest, Result, caller_name},
+    value::{Deployment, Error, Period, Rest, Result, UserName, caller_name},
 };
 
 /// How long a forced cancel lets the build end in the ordinary way.
@@ -48,6 +48,7 @@ impl GetResult {
 pub struct Cancel {
     pub id: Uuid,
     pub by: String,
+    pub on_behalf_of: Option<UserName>,
     /// Free the app even if the build may still be running, relying on the fence.
     pub force: bool,
     /// If it holds its app, also cancel the successor, which would otherwise start next.
@@ -58,7 +59,7 @@ pub struct Cancel {
 
 impl Cancel {
     pub fn new(id: Uuid, by: impl Into<String>) -> Self {
-        Self { id, by: by.into(), force: false, with_successor: false, _rest: Rest }
+        Self { id, by: by.into(), on_behalf_of: None, force: false, with_successor: false, _rest: Rest }
     }
 }
 
@@ -103,21 +104,21 @@ impl Deployments {
         self.follow(read.id, Some(after), read.wait.end_of_wait()?, is_news).await
     }
 
-    pub async fn cancel(&self, Cancel { id, by, force, with_successor, .. }: Cancel) -> Result<Deployment> {
-        caller_name(&by)?;
-        let deployment = self.store_cancel(id, &by, false, with_successor).await?;
+    pub async fn cancel(&self, cancel: Cancel) -> Result<Deployment> {
+        let (id, by, force) = (cancel.id, caller_name(&cancel.by)?, cancel.force);
+        let deployment = self.store_cancel(&cancel, false).await?;
         tracing::info!(by, deployment = %id, app = %deployment.app, force, "cancel requested");
         if !force || deployment.status.is_final() {
             return Ok(deployment);
         }
         self.get(GetDeployment { id, wait: LAST_CHANCE }).await?;
-        let deployment = self.store_cancel(id, &by, true, with_successor).await?;
+        let deployment = self.store_cancel(&cancel, true).await?;
         self.wakeups.send([Wakeup::Renew]);
         Ok(deployment)
     }
 
-    async fn store_cancel(&self, id: Uuid, by: &str, force: bool, with_successor: bool) -> Result<Deployment> {
-        let cancelled = sql::cancel(&self.db, id, by, force, with_successor).await?;
+    async fn store_cancel(&self, cancel: &Cancel, force: bool) -> Result<Deployment> {
+        let (id, cancelled) = (cancel.id, sql::cancel(&self.db, cancel, force).await?);
         let (deployment, successor) = cancelled.ok_or_else(|| unknown_deployment(id))?;
         self.wakeups.send([Wakeup::Dispatch, Wakeup::Changed(id)].into_iter().chain(successor.map(Wakeup::Changed)));
         self.wakeups.wrote_events();

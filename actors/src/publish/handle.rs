@@ -14,9 +14,10 @@ use super::{
     sql, unknown_app,
 };
 use crate::{
+    access::Caller,
     runtime::{Forwarder, Outcomes},
     store::{Db, StoreError},
-    value::{Code, Error, Period, Result, caller_name, digest},
+    value::{Code, Error, IdempotencyKey, Period, Result, Tenant, Trusted, caller_name, digest},
 };
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(6);
@@ -32,7 +33,8 @@ pub(crate) struct Publishing {
 }
 
 impl Publishing {
-    pub async fn publish(&self, publish: Publish) -> Result<PublishOutcome> {
+    pub async fn publish(&self, mut publish: Publish, caller: &Caller) -> Result<PublishOutcome> {
+        apply_token(caller, &mut publish.spec.tenant, &mut publish.idempotency_key);
         caller_name(&publish.by)?;
         let spec =
             || Spec { lease: publish.spec.lease.as_ref().map(LeaseRequest::without_token), ..publish.spec.clone() };
@@ -40,7 +42,8 @@ impl Publishing {
         self.submit(sql::Candidate::new(publish, fingerprint, None)).await
     }
 
-    pub async fn roll_back(&self, rollback: Rollback) -> Result<PublishOutcome> {
+    pub async fn roll_back(&self, mut rollback: Rollback, caller: &Caller) -> Result<PublishOutcome> {
+        apply_token(caller, &mut rollback.tenant, &mut rollback.idempotency_key);
         caller_name(&rollback.by)?;
         let choices = sql::rollback_choices(&self.db, &rollback).await?.ok_or_else(|| unknown_app(&rollback.app))?;
         let fingerprint = rollback.idempotency_key.as_ref().map(|_| rollback_fingerprint(&rollback));
@@ -55,13 +58,15 @@ impl Publishing {
                 return Ok(PublishOutcome::InProgress { running, same_request: false, rollback_to: Some(target.id) });
             }
         };
-        let Rollback { app, if_busy, lease, override_freeze, by, idempotency_key, .. } = rollback;
+        let Rollback { app, if_busy, lease, override_freeze, on_behalf_of, tenant, by, idempotency_key, .. } = rollback;
         let spec = Spec {
             revision: target.revision,
             params: target.params,
             if_busy,
             lease,
             override_freeze,
+            on_behalf_of,
+            tenant,
             ..Spec::default()
         };
         let publish = Publish { spec, idempotency_key, ..Publish::new(app, by) };
@@ -93,19 +98,25 @@ impl Publishing {
     }
 }
 
+fn apply_token(caller: &Caller, tenant: &mut Option<Tenant>, key: &mut Option<IdempotencyKey>) {
+    *tenant = caller.tenant.clone().or(tenant.take());
+    // Keys are kept by the caller's name, which a later token can have too.
+    if let Some((token, key)) = caller.token.zip(key.as_mut()) {
+        *key = IdempotencyKey::trusted(format!("{token} {key}"));
+    }
+}
+
 /// It is stored with an idempotency key, so the same request must give the same one in every release.
 fn fingerprint(request: &impl Serialize) -> Uuid {
     digest(&[&json!(request).to_string()])
 }
 
 fn rollback_fingerprint(rollback: &Rollback) -> Uuid {
-    let Rollback { to, to_revision, if_busy, lease, override_freeze, .. } = rollback;
-    match (
-        to_revision.as_ref().filter(|_| to.is_none()),
-        lease.as_ref().map(LeaseRequest::without_token),
-        override_freeze,
-    ) {
-        (None, None, false) => fingerprint(&("rollback", to, if_busy)),
+    let Rollback { to, to_revision, if_busy, lease, override_freeze, on_behalf_of, tenant, .. } = rollback;
+    let (revision, lease) =
+        (to_revision.as_ref().filter(|_| to.is_none()), lease.as_ref().map(LeaseRequest::without_token));
+    match (revision, lease, override_freeze, on_behalf_of, tenant) {
+        (None, None, false, None, None) => fingerprint(&("rollback", to, if_busy)),
         more => fingerprint(&("rollback", to, if_busy, more)),
     }
 }

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::value::{AppId, Deployment, Error, IdempotencyKey, Params, Period, Rest, Result, Revision, Slug, prose};
+use crate::value::{
+    AppId, Deployment, Error, IdempotencyKey, Params, Period, Rest, Result, Revision, Slug, Tenant, UserName, prose,
+};
 
 /// What a publish does when the app has a holder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -87,6 +89,12 @@ pub struct Spec {
     /// Publish although the app is frozen, ahead of what the freeze holds back. For admins.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub override_freeze: bool,
+    /// The platform's own name for the user who asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<UserName>,
+    /// Whose share of the builds it counts against. A token's own tenant always holds; by default it is the token's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Tenant>,
     #[doc(hidden)]
     #[serde(skip)]
     pub _rest: Rest,
@@ -121,6 +129,8 @@ pub struct Rollback {
     /// As in [`Spec`].
     pub lease: Option<LeaseRequest>,
     pub override_freeze: bool,
+    pub on_behalf_of: Option<UserName>,
+    pub tenant: Option<Tenant>,
     pub by: String,
     pub idempotency_key: Option<IdempotencyKey>,
     #[doc(hidden)]
@@ -141,6 +151,8 @@ impl Rollback {
             if_busy: IfBusy::Reject,
             lease: None,
             override_freeze: false,
+            on_behalf_of: None,
+            tenant: None,
             by: by.into(),
             idempotency_key: None,
             _rest: Rest,

@@ -45,6 +45,8 @@ pub(crate) enum Wakeup {
     Resolved(Uuid),
     /// There are new events.
     Events,
+    /// A token was made or revoked.
+    Tokens,
     /// A replica has started.
     Hello,
 }
@@ -56,6 +58,7 @@ pub(crate) struct Subscribers {
     pub jobs: Recipient<Wakeup>,
     pub alerts: Recipient<Wakeup>,
     pub events: Recipient<Wakeup>,
+    pub tokens: Recipient<Wakeup>,
 }
 
 /// The address of the WakeupActor.
@@ -130,12 +133,12 @@ impl WakeupActor {
     }
 
     fn send_unsent(&mut self) -> impl Future<Output = ()> + use<> {
-        // A replica drops a whole payload that has a name it does not know, and format version 1 does not know this one.
-        let apart = Vec::from_iter(self.unsent.take(&Wakeup::Events));
+        // A replica drops a whole payload that has a name it does not know, and format version 1 does not know these.
+        let apart = Vec::from_iter(self.unsent.extract_if(|wakeup| matches!(wakeup, Wakeup::Events | Wakeup::Tokens)));
         let (db, wakeups) = (self.db.clone(), Vec::from_iter(self.unsent.drain()));
         let payloads: Vec<String> = wakeups
             .chunks(IN_ONE_PAYLOAD)
-            .chain(apart.chunks(1))
+            .chain(apart.chunks(IN_ONE_PAYLOAD))
             .map(|part| json!([self.replica, part]).to_string())
             .collect();
         async move {
@@ -195,6 +198,7 @@ impl Handler<Wakeup> for WakeupActor {
             Wakeup::Renew => self.subscribers.leases.do_send(wakeup),
             Wakeup::Jobs => self.subscribers.jobs.do_send(wakeup),
             Wakeup::Resolved(_) => self.subscribers.alerts.do_send(wakeup),
+            Wakeup::Tokens => self.subscribers.tokens.do_send(wakeup),
             Wakeup::Events => self.subscribers.events.do_send(wakeup),
             Wakeup::Changed(id) => {
                 self.watchers.remove(&id).into_iter().flatten().for_each(|watcher| _ = watcher.send(()))

@@ -53,7 +53,56 @@ text_type!(
 
 impl AppPattern {
     pub fn matches(&self, app: &AppId) -> bool {
-        wildmatch::WildMatch::new(&self.0).matches(app.as_str())
+        fits(&self.0, app.as_str())
+    }
+
+    /// Whether it matches every app that `other` matches.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        fits(&self.0, &other.0)
+    }
+
+    /// The slugs that its apps get at first.
+    pub(crate) fn slugs(&self) -> SlugPattern {
+        SlugPattern(if self.0.contains('*') { hyphenated(&self.0) } else { AppId(self.0.clone()).default_slug().0 })
+    }
+}
+
+/// If `text` is a pattern too, only a `*` matches its `*`.
+fn fits(pattern: &str, text: &str) -> bool {
+    match pattern.split_once('*') {
+        None => pattern == text,
+        Some((start, "")) => text.starts_with(start),
+        Some(_) => wildmatch::WildMatch::new(pattern).matches(text),
+    }
+}
+
+fn hyphenated(id: &str) -> String {
+    Vec::from_iter(id.split(['.', '_', '-']).filter(|word| !word.is_empty())).join("-").to_ascii_lowercase()
+}
+
+text_type!(
+    /// Slugs, with `*` for any text.
+    SlugPattern,
+    |text| {
+        let pattern = text.trim().to_ascii_lowercase();
+        let is_plain = pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-*".contains(&byte));
+        if is_plain && (1..=MAX_SLUG).contains(&pattern.len()) {
+            return Ok(pattern);
+        }
+        Err(Error::invalid(format!(
+            "{} is not a slug pattern. Use letters, digits and '-', with * for any text.",
+            quote(text)
+        )))
+    }
+);
+
+impl SlugPattern {
+    pub fn matches(&self, slug: &Slug) -> bool {
+        fits(&self.0, slug.as_str())
+    }
+
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        fits(&self.0, &other.0)
     }
 }
 
@@ -89,8 +138,7 @@ impl AppId {
     /// The slug of a first publish that names none.
     pub(crate) fn default_slug(&self) -> Slug {
         self.0.parse().unwrap_or_else(|_| {
-            let words: Vec<&str> = self.0.split(['.', '_', '-']).filter(|word| !word.is_empty()).collect();
-            let mut slug = words.join("-").to_ascii_lowercase();
+            let mut slug = hyphenated(&self.0);
             if slug.len() > MAX_SLUG {
                 // Long ids often differ only at their ends.
                 slug = format!("{}-{}", slug[..MAX_SLUG - 9].trim_suffix('-'), &digest(&[&self.0]).to_string()[..8]);
@@ -135,6 +183,12 @@ mod tests {
         fn every_app_id_has_a_valid_slug(id in "[aB0][aB0._-]{0,127}") {
             let slug = id.parse::<AppId>().unwrap().default_slug();
             prop_assert_eq!(slug.as_str().parse(), Ok(slug));
+        }
+
+        #[test]
+        fn a_pattern_covers_another_only_if_it_matches_all_its_apps(wide in "[ab*]{1,4}", narrow in "[ab*]{1,4}", id in "[ab]{1,5}") {
+            let ([wide, narrow], id) = ([wide, narrow].map(AppPattern), AppId(id));
+            prop_assert!(!wide.covers(&narrow) || !narrow.matches(&id) || wide.matches(&id));
         }
 
         #[test]

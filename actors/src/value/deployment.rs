@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{AppId, Params, Period, Revision, Slug};
+use super::{AppId, Params, Period, Revision, Slug, UserName};
 
 /// `queued` and `building` are passing states. The rest are final and never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -42,6 +42,40 @@ impl Status {
     }
 }
 
+/// Why a deployment has not started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Waiting {
+    pub reason: WaitReason,
+    /// Roughly how many deployments of its own tenant or app go first, counted up to 1000.
+    pub ahead: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// No place is free, or its tenant has all the places that it may have.
+    Room,
+    /// Another deployment of its app has not ended.
+    Holder,
+    Freeze,
+    /// It is its turn, and its caller is about to start it.
+    Caller,
+}
+
+impl std::fmt::Display for Waiting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.reason, self.ahead) {
+            (WaitReason::Room, 0) => f.write_str("waits for room"),
+            (WaitReason::Room, ahead) => write!(f, "waits for room, behind {ahead} of its tenant"),
+            (WaitReason::Holder, _) => f.write_str("waits for the app's holder"),
+            (WaitReason::Freeze, _) => f.write_str("waits for the freeze to end"),
+            (WaitReason::Caller, _) => f.write_str("waits for its caller to start it"),
+        }
+    }
+}
+
 /// Where a build runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -74,6 +108,14 @@ pub struct Deployment {
     pub fence: Option<i64>,
     /// Who asked for it.
     pub by: String,
+    pub on_behalf_of: Option<UserName>,
+    /// Whose share of the builds it counts against.
+    #[serde(default)]
+    pub tenant: String,
+    /// Why it is `queued`. Only the reads of a deployment, an app and a history have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub waiting: Option<Waiting>,
     /// The release's address, if the orchestrator gave one.
     pub url: Option<String>,
     pub error: Option<String>,
@@ -83,6 +125,7 @@ pub struct Deployment {
     pub replaced_by: Option<Uuid>,
     /// Who asked to cancel it.
     pub cancelled_by: Option<String>,
+    pub cancelled_on_behalf_of: Option<UserName>,
     /// The replica that builds or built it.
     pub replica: Option<Uuid>,
     #[serde(default, deserialize_with = "or_default")]
@@ -128,7 +171,11 @@ impl Deployment {
             params: Params::default(),
             sequence: None,
             fence: None,
+            tenant: by.clone(),
             by,
+            on_behalf_of: None,
+            waiting: None,
+            cancelled_on_behalf_of: None,
             url: None,
             error: None,
             rollback_of: None,
@@ -150,6 +197,16 @@ impl Deployment {
     /// What stays unmasked in the release's address, even if it looks like a secret.
     pub fn public_names(&self) -> [&str; 3] {
         [self.app.as_str(), self.slug.as_str(), self.revision.as_ref().map_or("", Revision::as_str)]
+    }
+
+    /// Who asked for it, such as `platform for ann@example.com`.
+    pub fn asker(&self) -> String {
+        super::who(&self.by, self.on_behalf_of.as_ref())
+    }
+
+    /// The same for its cancel.
+    pub fn canceller(&self) -> Option<String> {
+        Some(super::who(self.cancelled_by.as_ref()?, self.cancelled_on_behalf_of.as_ref()))
     }
 
     /// Such as `shop at v2`.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 use wildmatch::WildMatch;
 
-use super::{App, AppId, Deployment, Error, JobState, Result, Trusted, Workspace, quote, text_type};
+use super::{App, AppId, Deployment, Error, JobState, Result, Token, Trusted, UserName, Workspace, quote, text_type};
 
 const TYPES: &[&str] = &[
     "deployment.accepted",
@@ -28,6 +28,8 @@ const TYPES: &[&str] = &[
     "workspace.changed",
     "workspace.put",
     "workspace.deleted",
+    "token.created",
+    "token.revoked",
 ];
 
 text_type!(
@@ -113,6 +115,9 @@ pub struct Event {
     pub by: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
+    pub on_behalf_of: Option<UserName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub app: Option<AppId>,
     #[schema(value_type = DataSchema)]
     pub data: EventData,
@@ -128,6 +133,7 @@ enum DataSchema {
     App(Box<App>),
     Job(Box<JobState>),
     Workspace(Box<Workspace>),
+    Token(Box<Token>),
 }
 
 /// What the event is about, as it then was. The part of the type before the dot names it.
@@ -139,6 +145,7 @@ pub enum EventData {
     App(Box<App>),
     Job(Box<JobState>),
     Workspace(Box<Workspace>),
+    Token(Box<Token>),
     /// From a later release.
     Other(serde_json::Value),
 }
@@ -148,6 +155,7 @@ impl EventData {
         match kind.split('.').next() {
             Some("deployment") => serde_json::from_str(json).map(Self::Deployment),
             Some("app") => serde_json::from_str(json).map(Self::App),
+            Some("token") => serde_json::from_str(json).map(Self::Token),
             Some("job") => serde_json::from_str(json).map(Self::Job),
             Some("workspace") => serde_json::from_str(json).map(Self::Workspace),
             _ => serde_json::from_str(json).map(Self::Other),
@@ -175,7 +183,7 @@ impl TryFrom<StoredEvent<'_>> for Event {
 
     fn try_from(StoredEvent { position, at, kind, by, app, data }: StoredEvent<'_>) -> serde_json::Result<Self> {
         let (id, data) = (EventId::new(position, at), EventData::parse(&kind, data.get())?);
-        Ok(Self { id, kind, timestamp: at, by, app: app.map(AppId::trusted), data })
+        Ok(Self::new(id, kind, at, by, app.map(AppId::trusted), data))
     }
 }
 
@@ -195,22 +203,42 @@ impl TryFrom<Received> for Event {
     type Error = serde_json::Error;
 
     fn try_from(Received { id, kind, timestamp, by, app, data }: Received) -> serde_json::Result<Self> {
-        Ok(Self { data: EventData::parse(&kind, data.get())?, id, kind, timestamp, by, app })
+        let data = EventData::parse(&kind, data.get())?;
+        Ok(Self::new(id, kind, timestamp, by, app, data))
     }
 }
 
 impl Event {
+    fn new(id: EventId, kind: String, timestamp: Timestamp, by: String, app: Option<AppId>, data: EventData) -> Self {
+        let on_behalf_of = match (&data, kind.as_str()) {
+            (EventData::Deployment(_), "deployment.superseded") => None,
+            (EventData::Deployment(it), "deployment.cancelled") if it.cancelled_by.is_some() => {
+                it.cancelled_on_behalf_of.clone().filter(|_| it.cancelled_by.as_ref() == Some(&by))
+            }
+            (EventData::Deployment(it), _) => it.on_behalf_of.clone(),
+            (EventData::App(it), "app.frozen") => it.frozen.as_ref().and_then(|hold| hold.on_behalf_of.clone()),
+            _ => None,
+        };
+        Self { id, kind, timestamp, by, on_behalf_of, app, data }
+    }
+
+    /// Who did it, such as `platform for ann@example.com`.
+    pub fn doer(&self) -> String {
+        super::who(&self.by, self.on_behalf_of.as_ref())
+    }
+
     /// The event of a deployment in its present state, for a test of your own code.
     pub fn for_test(kind: &str, deployment: Deployment) -> Self {
         let (timestamp, by, app) = (Timestamp::now(), deployment.by.clone(), Some(deployment.app.clone()));
         let data = EventData::Deployment(Box::new(deployment));
-        Self { id: EventId::new(1, timestamp), kind: kind.into(), timestamp, by, app, data }
+        Self::new(EventId::new(1, timestamp), kind.into(), timestamp, by, app, data)
     }
 
     /// What it is about in a few words, such as `shop at v2`.
     pub fn subject(&self) -> String {
         match &self.data {
             EventData::Deployment(deployment) => deployment.release(),
+            EventData::Token(token) => token.name.to_string(),
             EventData::Job(job) => job.name.to_string(),
             EventData::Workspace(workspace) => workspace.id.to_string(),
             _ => self.app.as_ref().map(AppId::to_string).unwrap_or_default(),
@@ -226,6 +254,7 @@ impl Event {
             EventData::Job(job) if self.kind == "job.failed" => job.last_run.as_ref()?.error.as_deref(),
             EventData::Job(job) => Some(job.paused.as_ref()?.reason.as_ref()?.as_str()),
             EventData::Workspace(workspace) => (self.kind != "workspace.deleted").then_some(workspace.state.as_str()),
+            EventData::Token(token) => Some(token.role.as_str()),
             EventData::Other(_) => None,
         }
     }

@@ -13,11 +13,12 @@ mod params;
 mod period;
 mod settings;
 mod text;
+mod token;
 mod workspace;
 
 pub use self::{
     alert::*, app::*, backoff::*, deployment::*, error::*, event::*, job::*, output::*, page::*, params::*, period::*,
-    settings::*, text::*, workspace::*,
+    settings::*, text::*, token::*, workspace::*,
 };
 
 /// The last field of each struct that users write. They cannot name it, so they write `..Type::new(…)`,

@@ -32,6 +32,8 @@ pub struct Settings {
     pub max_requests: u32,
     /// Where people reach the web page. Messages to sinks then link to it.
     pub public_url: Option<url::Url>,
+    /// The names of the callers that you identify yourself. No token can be made under one of them.
+    pub caller_names: Vec<String>,
     /// Masked in all output that is stored.
     pub secrets: Vec<String>,
     pub publish: PublishSettings,
@@ -54,6 +56,8 @@ pub struct PublishSettings {
     pub terms: LeaseTerms,
     /// Builds that this replica runs at once. With 0 it only accepts them for others.
     pub max_builds: u32,
+    /// Builds of one tenant that all replicas together run at once.
+    pub max_builds_per_tenant: Option<std::num::NonZeroU32>,
     pub stall_after: Period,
     pub timeout: Option<Period>,
     /// Bytes of log kept for each deployment.
@@ -88,10 +92,12 @@ impl Settings {
             stop_grace: Period::secs(15),
             max_requests: 4096,
             public_url: None,
+            caller_names: Vec::new(),
             secrets: Vec::new(),
             publish: PublishSettings {
                 terms: LeaseTerms { heartbeat: Period::secs(30), lease: Period::secs(300) },
                 max_builds: 8,
+                max_builds_per_tenant: None,
                 stall_after: Period::secs(1800),
                 timeout: None,
                 max_log_bytes: 10_000_000,

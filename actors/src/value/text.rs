@@ -134,6 +134,9 @@ pub(crate) fn digest(parts: &[&str]) -> uuid::Uuid {
 #[non_exhaustive]
 pub struct Hold {
     pub by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub on_behalf_of: Option<super::UserName>,
     pub reason: Option<Reason>,
     pub at: Timestamp,
     /// When a freeze ends by itself.

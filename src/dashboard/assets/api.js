@@ -1,9 +1,10 @@
 // Calls the HTTP API, and names the shapes that it answers with.
 
 /**
- * @typedef {{ by: string, reason: ?string, at: string, until?: string }} Hold
+ * @typedef {{ by: string, reason: ?string, at: string, on_behalf_of?: string, until?: string }} Hold
  * @typedef {{ id: string, app: string, slug: string, status: string, revision: ?string, params: Record<string, string>,
  *   by: string, url: ?string, error: ?string, rollback_of: ?string, cancelled_by: ?string, fence: ?number, runner: string,
+ *   on_behalf_of: ?string, waiting?: { reason: string, ahead: number },
  *   created_at: string, started_at: ?string, finished_at: ?string }} Deployment
  * @typedef {{ app: string, slug: string, live: ?Deployment, running: ?Deployment, queued: ?Deployment, frozen: ?Hold,
  *   silence: ?{ since: ?string, abandoned_at: ?string } }} App

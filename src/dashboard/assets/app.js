@@ -4,7 +4,7 @@ import { Publisher } from "./actions.js";
 import { call, Refusal, v1 } from "./api.js";
 import { fill, h, length, when } from "./dom.js";
 import { Log } from "./log.js";
-import { ask, badge, button, heading, keepFresh, paged, revision } from "./parts.js";
+import { ask, badge, button, heading, keepFresh, paged, revision, who } from "./parts.js";
 
 /** @import { App, Deployment, Visit } from "./api.js" */
 /** @import { Child } from "./dom.js" */
@@ -98,7 +98,7 @@ export function app({ caller, signal, argument: id, item }) {
       app && caller.role === "admin" && (frozen ? button("Unfreeze", unfreeze) : button("Freeze", freeze));
     const slug = h("span", { class: "muted grow" }, app ? `slug ${app.slug}` : "not published yet");
     const until = frozen?.until ? ` until ${new Date(frozen.until).toLocaleString()}` : "";
-    const reason = frozen && `Frozen by ${frozen.by}${until}${frozen.reason ? `: ${frozen.reason}` : ""}`;
+    const reason = frozen && `Frozen by ${who(frozen)}${until}${frozen.reason ? `: ${frozen.reason}` : ""}`;
     const owner = running?.runner === "caller" ? "caller" : "replica";
     const silence = app?.silence && `The ${owner} that runs this build is not heard from, and may be dead.`;
     const back = live && mayPublish && button("Roll back", () => rollBack(null));
@@ -110,7 +110,7 @@ export function app({ caller, signal, argument: id, item }) {
     fill(
       slots,
       slot("Live", live, address(live)),
-      slot("Running", running, cancel(running)),
+      slot(running?.status === "queued" ? "Waiting" : "Running", running, cancel(running)),
       slot("Queued", queued, cancel(queued)),
     );
     // An untouched form follows the latest request, or Publish would put an old release back.
@@ -177,8 +177,16 @@ function slot(title, held, action) {
     { class: "card" },
     head,
     what,
-    h("p", { class: "muted" }, `${held.runner === "caller" ? "run " : ""}by ${held.by}, `, when(held.created_at)),
+    held.waiting && h("p", {}, whyWaiting(held.waiting)),
+    h("p", { class: "muted" }, `${held.runner === "caller" ? "run " : ""}by ${who(held)}, `, when(held.created_at)),
   );
+}
+
+/** @param {{ reason: string, ahead: number }} waiting */
+function whyWaiting({ reason, ahead }) {
+  if (reason === "room") return ahead ? `Waits for room, behind ${ahead} of its tenant.` : "Waits for room.";
+  if (reason === "freeze") return "Waits for the freeze to end.";
+  return reason === "holder" ? "Waits for the deployment before it." : "Waits for its caller to start it.";
 }
 
 /**
@@ -198,7 +206,7 @@ function spans({ created_at, started_at, finished_at }) {
  * @param {Child} action
  */
 function event(deployment, { longest, isLive, isShown }, pick, action) {
-  const { id, status, by, rollback_of, created_at, started_at, finished_at } = deployment;
+  const { id, status, rollback_of, created_at, started_at, finished_at } = deployment;
   const [waited, built] = spans(deployment);
   const bar = h("span", { class: "bar" }, h("span", { class: "waited" }), h("span", { class: "built" }));
   bar.style.setProperty("--waited", `${(100 * waited) / longest}%`);
@@ -208,7 +216,7 @@ function event(deployment, { longest, isLive, isShown }, pick, action) {
     "button",
     { type: "button", class: "plain", "data-key": id, "aria-pressed": String(isShown), click: pick },
     h("span", { class: "row" }, revision(deployment), badge(status, isLive ? "live" : status)),
-    h("span", { class: "muted" }, `${rollback_of ? "rollback " : ""}by ${by}, `, when(created_at), took),
+    h("span", { class: "muted" }, `${rollback_of ? "rollback " : ""}by ${who(deployment)}, `, when(created_at), took),
     bar,
   );
   return h("li", { class: status }, open, isShown && action);

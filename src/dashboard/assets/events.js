@@ -2,15 +2,15 @@
 
 import { v1 } from "./api.js";
 import { h, when } from "./dom.js";
-import { badge, heading, paged, revision, table } from "./parts.js";
+import { badge, heading, paged, revision, table, who } from "./parts.js";
 
 /** @import { Visit } from "./api.js" */
 
-/** @typedef {{ id: string, type: string, timestamp: string, by: string, app?: string, data: any }} FeedEvent */
+/** @typedef {{ id: string, type: string, timestamp: string, by: string, on_behalf_of?: string, app?: string, data: any }} FeedEvent */
 
 /** A page is also cut by its size, but only past this many of the largest events. */
 const PAGE = 20;
-const KINDS = ["deployment.*", "deployment.failed", "deployment.succeeded", "app.*", "job.*", "workspace.*"];
+const KINDS = ["deployment.*", "deployment.failed", "deployment.succeeded", "app.*", "job.*", "workspace.*", "token.*"];
 
 /** @param {Visit} visit */
 export function events({ signal }) {
@@ -31,7 +31,7 @@ export function events({ signal }) {
 }
 
 /** @param {FeedEvent} event */
-function cells({ type, timestamp, by, app, data }) {
+function cells({ type, timestamp, by, on_behalf_of, app, data }) {
   const [kind, verb] = type.split(".");
   const detail = data.error ?? (data.frozen ?? data.paused)?.reason ?? (verb === "failed" && data.last_run?.error);
   const about =
@@ -41,7 +41,7 @@ function cells({ type, timestamp, by, app, data }) {
   return [
     badge(verb, type),
     h("div", {}, about, detail && h("div", { class: "message" }, detail)),
-    by,
+    who({ by, on_behalf_of }),
     when(timestamp),
   ];
 }

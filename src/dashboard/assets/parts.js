@@ -117,6 +117,11 @@ export function badge(state, label = state) {
   return h("span", { class: `badge ${state}` }, label);
 }
 
+/** @param {{ by: string, on_behalf_of?: ?string }} asker */
+export function who({ by, on_behalf_of }) {
+  return on_behalf_of ? `${by} for ${on_behalf_of}` : by;
+}
+
 /** @param {Deployment} deployment */
 export function revision(deployment) {
   return h("code", { title: deployment.id }, deployment.revision ?? `#${deployment.id.slice(-6)}`);

@@ -31,6 +31,8 @@ pub(crate) struct Finishes {
     pub wakeups: Wakeups,
     pub own: OwnAlerts,
     pub outcomes: Outcomes,
+    /// Then the end of a build can let one start on a replica that has had room all along.
+    pub limits_tenants: bool,
 }
 
 impl Batch for Finishes {
@@ -77,7 +79,8 @@ impl Finishes {
             self.outcomes.count(status);
         }
         let promoted = row.try_get::<_, Vec<Uuid>>("promoted")?;
-        let dispatch = (!promoted.is_empty()).then_some(Wakeup::Dispatch);
+        let dispatch =
+            (!promoted.is_empty()).then_some(Wakeup::Dispatch).or(self.limits_tenants.then_some(Wakeup::Queued));
         self.wakeups.send(ended.into_iter().chain(promoted).map(Wakeup::Changed).chain(dispatch));
         self.wakeups.wrote_events();
         if has_alerts {

@@ -1,4 +1,4 @@
-//! The SQL functions for builds. Only other functions call those in `status.sql`.
+//! The SQL functions for builds. Only other functions call those in `status.sql`, and most of `queue.sql`.
 
 use crate::store::functions;
 
@@ -9,4 +9,4 @@ mod take;
 
 pub(crate) use self::{append::*, caller::*, finish::*, take::*};
 
-pub(crate) const FUNCTIONS: &[&str] = functions!["status", "take", "append", "finish", "caller"];
+pub(crate) const FUNCTIONS: &[&str] = functions!["status", "queue", "take", "append", "finish", "caller"];

@@ -2,6 +2,7 @@
 CREATE FUNCTION deployment_json_vX(d deployments) RETURNS json IMMUTABLE LANGUAGE plpgsql AS $$
 BEGIN
     d.params := coalesce(d.exact_params, d.params);
+    d.tenant := coalesce(d.tenant, d."by");
     RETURN to_json(d);
 END $$;
 
@@ -36,7 +37,7 @@ END $$;
 -- to a final state, which never changes. A call that starts builds does nothing else. Gives the deployments that it changed.
 -- It writes their events too. p_by is for a change that is not the doing of the caller whom the deployment names.
 CREATE FUNCTION set_status_vX(p_ids uuid[], p_statuses text[], p_urls text[], p_errors text[], p_replica uuid, p_by text DEFAULT NULL)
-RETURNS TABLE (id uuid, app text, slug text, status text, rollback_of uuid) LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, app text, slug text, status text, rollback_of uuid, tenant text) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     v_starts boolean := p_statuses[1] = 'building';
@@ -65,7 +66,7 @@ BEGIN
         -- Callers see next and queued as one state.
         FROM changed WHERE (d).status NOT IN ('next', 'queued') HAVING count(*) > 0
     )
-    SELECT (d).id, (d).app, (d).slug, (d).status, (d).rollback_of FROM changed;
+    SELECT (d).id, (d).app, (d).slug, (d).status, (d).rollback_of, coalesce((d).tenant, (d).by) FROM changed;
 END $$;
 
 -- Gives deployments their final state, passes each app to its successor and frees unused slugs.

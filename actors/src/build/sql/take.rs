@@ -6,6 +6,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::{
+    build::Builds,
     lease::Reservation,
     store::{Db, Stored, call},
     value::Deployment,
@@ -66,9 +67,11 @@ pub(crate) async fn pending_work(db: &Db, replica: Uuid, ends_waiters: bool) -> 
     call!(db, pending_work(replica, ends_waiters)).one()
 }
 
-pub(crate) async fn start_builds(db: &Db, owner: Owner, reservation: &Reservation) -> Stored<Vec<Grant>> {
+pub(crate) async fn start_builds(db: &Db, builds: &Builds, reservation: &Reservation) -> Stored<Vec<Grant>> {
+    let (owner, per_tenant) = (builds.owner, builds.per_tenant.map(|most| i64::from(most.get())));
     let (token, most) = (reservation.token, reservation.places() as i64);
-    call!(db, start_builds(replica: owner.replica, token, kind: owner.kind(), seconds: owner.seconds, most)).list()
+    call!(db, start_builds(replica: owner.replica, token, kind: owner.kind(), seconds: owner.seconds, most, per_tenant))
+        .list()
 }
 
 pub(crate) async fn adopt_builds(db: &Db, owner: Owner, reservation: &Reservation) -> Stored<Vec<Grant>> {
@@ -78,4 +81,14 @@ pub(crate) async fn adopt_builds(db: &Db, owner: Owner, reservation: &Reservatio
 
 pub(crate) async fn granted_to(db: &Db, tokens: &[Uuid]) -> Stored<Vec<FoundGrant>> {
     call!(db, granted_to(tokens)).list()
+}
+
+#[derive(Deserialize)]
+pub(crate) struct QueueSize {
+    pub depth: u64,
+    pub oldest_seconds: f64,
+}
+
+pub(crate) async fn queue_size(db: &Db) -> Stored<QueueSize> {
+    call!(db, queue_size()).one()
 }

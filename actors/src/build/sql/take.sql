@@ -1,11 +1,3 @@
--- Whether a deployment waits for room that it could use now.
-CREATE FUNCTION someone_waits_vX() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT true FROM deployments d
-            WHERE d.status = 'queued' AND d.runner IS NULL AND (SELECT frozen IS NULL OR d.overrides_freeze FROM apps WHERE id = d.app)
-            ORDER BY d.created_at LIMIT 1) IS NOT NULL;
-END $$;
-
 -- A remote build is never given up for dead: its orchestrator knows how it ended.
 CREATE FUNCTION orphans_vX(p_replica uuid) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 DECLARE
@@ -18,7 +10,7 @@ END $$;
 CREATE FUNCTION pending_work_vX(p_replica uuid, p_ends_waiters boolean) RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN json_build_object(
-        'waiting', someone_waits_vX(),
+        'waiting', waiting_since_vX() IS NOT NULL,
         'orphans', EXISTS (SELECT FROM orphans_vX(p_replica)),
         'cancels', ARRAY(SELECT id FROM leases WHERE cancel AND replica = p_replica),
         'expired', ARRAY(
@@ -32,27 +24,20 @@ BEGIN
     FROM deployments d WHERE d.id = ANY (p_ids) ORDER BY d.created_at;
 END $$;
 
--- Starts the oldest waiting deployments.
-CREATE FUNCTION start_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint)
+-- Starts up to p_most waiting deployments. No tenant gets to have more than p_per_tenant running.
+CREATE FUNCTION start_builds_vX(p_replica uuid, p_token uuid, p_kind text, p_seconds float8, p_most bigint, p_per_tenant bigint)
 RETURNS SETOF json LANGUAGE plpgsql AS $$
 DECLARE
-    v_ids uuid[];
+    v_ids uuid[] := choose_builds_vX(p_most, p_per_tenant);
 BEGIN
-    v_ids := ARRAY(
-        SELECT d.id
-        FROM (SELECT id, app, overrides_freeze FROM deployments WHERE status = 'queued' AND runner IS NULL ORDER BY created_at) d,
-            LATERAL (SELECT holder FROM apps WHERE id = d.app AND holder = d.id AND (frozen IS NULL OR d.overrides_freeze)
-                     FOR UPDATE SKIP LOCKED) a,
-            LATERAL (SELECT FROM deployments WHERE id = a.holder FOR NO KEY UPDATE SKIP LOCKED) free
-        LIMIT p_most);
     IF v_ids = '{}' THEN
         RETURN;
     END IF;
     WITH started AS (
-        SELECT id FROM set_status_vX(v_ids, array_fill('building'::text, ARRAY[cardinality(v_ids)]), NULL, NULL, p_replica)
+        SELECT id, tenant FROM set_status_vX(v_ids, array_fill('building'::text, ARRAY[cardinality(v_ids)]), NULL, NULL, p_replica)
     ), leased AS (
-        INSERT INTO leases (id, token, replica, kind, expires_at)
-        SELECT id, p_token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM started
+        INSERT INTO leases (id, token, replica, kind, expires_at, tenant)
+        SELECT id, p_token, p_replica, p_kind, now() + make_interval(secs => p_seconds), tenant FROM started
     )
     SELECT ARRAY(SELECT id FROM started) INTO v_ids;
     RETURN QUERY SELECT * FROM grants_vX(v_ids);

@@ -15,8 +15,8 @@ BEGIN
     SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen, 'sequence', a.sequence,
         'silence', CASE WHEN a.holder IS NOT NULL THEN silence_vX(a.holder) END,
         'live', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.live),
-        'running', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.holder),
-        'queued', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
+        'running', (SELECT shown_deployment_vX(d) FROM deployments d WHERE d.id = a.holder),
+        'queued', (SELECT shown_deployment_vX(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))
     FROM apps a WHERE a.id = ANY (p_ids) ORDER BY a.id;
 END $$;
 
@@ -39,7 +39,7 @@ END $$;
 CREATE FUNCTION history_vX(p_app text, p_before timestamptz, p_rows bigint) RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT to_json(ARRAY(
-        SELECT deployment_json_vX(d) FROM deployments d WHERE d.app = p_app AND d.created_at < coalesce(p_before, 'infinity')
+        SELECT shown_deployment_vX(d) FROM deployments d WHERE d.app = p_app AND d.created_at < coalesce(p_before, 'infinity')
         ORDER BY d.created_at DESC LIMIT p_rows)) FROM apps WHERE id = p_app);
 END $$;
 

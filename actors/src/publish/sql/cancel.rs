@@ -3,17 +3,13 @@
 use uuid::Uuid;
 
 use crate::{
+    publish::Cancel,
     store::{Db, Stored, call},
-    value::Deployment,
+    value::{Deployment, UserName},
 };
 
 /// Gives the deployment, and the successor that it had. None if it is unknown.
-pub(crate) async fn cancel(
-    db: &Db,
-    id: Uuid,
-    by: &str,
-    force: bool,
-    with_successor: bool,
-) -> Stored<Option<(Deployment, Option<Uuid>)>> {
-    call!(db, cancel(id, by, force, with_successor)).first()
+pub(crate) async fn cancel(db: &Db, cancel: &Cancel, force: bool) -> Stored<Option<(Deployment, Option<Uuid>)>> {
+    let user = cancel.on_behalf_of.as_ref().map(UserName::as_str);
+    call!(db, cancel(id: cancel.id, by: cancel.by, user, force, with_successor: cancel.with_successor)).first()
 }

@@ -10,7 +10,7 @@ use crate::{
     lease::Reservation,
     publish::{IfBusy, LeaseRequest, Publish},
     store::{Batch, Db, IfLocked, StoreError, Stored, Wakeup, Wakeups, call, column},
-    value::{Deployment, IdempotencyKey, Revision, Runner, Slug, Status, Trusted},
+    value::{Deployment, IdempotencyKey, Revision, Runner, Slug, Status, Tenant, Trusted, UserName},
 };
 
 /// A publish with the id that its deployment would get. The id is chosen first, so that a retry
@@ -61,7 +61,9 @@ impl Batch for Claims {
     /// The build then starts whether or not anyone awaits the answer.
     async fn run(&self, candidates: &[Self::Item], if_locked: IfLocked) -> Stored<Vec<Self::Reply>> {
         let for_server = candidates.iter().filter(|candidate| candidate.lease().is_none()).count();
-        let reservation = self.builds.room.try_reserve(for_server, Uuid::new_v4());
+        // Only the statement that gives places out counts each tenant's builds.
+        let wanted = if self.builds.per_tenant.is_some() { 0 } else { for_server };
+        let reservation = self.builds.room.try_reserve(wanted, Uuid::new_v4());
         let won = self.claim(&self.db.if_locked(if_locked), candidates, reservation.as_ref()).await;
         // After a rollback the places are freed here, so that the retry finds them.
         if let Some(reservation) = reservation
@@ -105,6 +107,8 @@ impl Claims {
             keys: column(all, |one| one.key()),
             fingerprints: column(all, |one| one.fingerprint),
             tokens,
+            tenants: column(all, |one| one.publish.spec.tenant.as_ref().map(Tenant::as_str)),
+            users: column(all, |one| one.publish.spec.on_behalf_of.as_ref().map(UserName::as_str)),
             leases: has_callers.then(|| column(all, length)),
             commands: has_callers.then(|| column(all, |one| one.command())),
             overrides: Vec::from_iter(overrides.map(|one| one.id)),
@@ -137,6 +141,8 @@ impl Claims {
             revision: spec.revision.clone(),
             params: spec.params.clone(),
             sequence: spec.sequence,
+            on_behalf_of: spec.on_behalf_of.clone(),
+            tenant: spec.tenant.as_ref().map_or(by.as_str(), Tenant::as_str).into(),
             fence: row.try_get("fence")?,
             rollback_of: candidate.rollback_of,
             replica: (building && spec.lease.is_none()).then_some(self.builds.owner.replica),

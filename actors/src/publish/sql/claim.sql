@@ -5,7 +5,8 @@
 CREATE FUNCTION claim_vX(
     p_ids uuid[], p_apps text[], p_slugs text[], p_default_slugs text[], p_revisions text[], p_params text[],
     p_exact_params text[], p_bys text[], p_sequences bigint[], p_rollbacks uuid[], p_keys text[], p_fingerprints uuid[], p_tokens uuid[],
-    p_leases text[], p_commands text[], p_overrides uuid[], p_may_queue uuid[], p_replica uuid, p_kind text, p_seconds float8
+    p_tenants text[], p_users text[], p_leases text[], p_commands text[], p_overrides uuid[], p_may_queue uuid[],
+    p_replica uuid, p_kind text, p_seconds float8
 ) RETURNS TABLE (at int, status text, slug text, fence bigint, created_at timestamptz, replaced uuid,
                  overrides_freeze boolean, created_app boolean)
 LANGUAGE plpgsql AS $$
@@ -57,7 +58,7 @@ BEGIN
 
     -- What follows has a new snapshot, and so sees what was committed while the claim waited for its locks.
     IF array_remove(p_tokens, NULL) <> '{}' THEN
-        v_may_start := NOT someone_waits_vX();
+        v_may_start := waiting_since_vX() IS NULL;
     END IF;
     IF true = ANY (v_new) THEN
         INSERT INTO slugs SELECT slug, app FROM (SELECT unnest(v_slugs) AS slug, unnest(v_apps) AS app,
@@ -75,9 +76,10 @@ BEGIN
     END IF;
     IF v_may_start THEN
         v_fence := advance_fences_vX();
-        INSERT INTO leases (id, token, replica, kind, expires_at)
-        SELECT id, token, p_replica, p_kind, now() + make_interval(secs => p_seconds) FROM (SELECT
-            unnest(p_ids) AS id, unnest(p_tokens) AS token, unnest(p_leases) AS lease) r
+        INSERT INTO leases (id, token, replica, kind, expires_at, tenant)
+        SELECT id, token, p_replica, p_kind, now() + make_interval(secs => p_seconds), coalesce(tenant, by) FROM (SELECT
+            unnest(p_ids) AS id, unnest(p_tokens) AS token, unnest(p_leases) AS lease, unnest(p_tenants) AS tenant,
+            unnest(p_bys) AS by) r
         WHERE token IS NOT NULL AND lease IS NULL AND id = ANY (v_holders);
     END IF;
     IF p_leases IS NOT NULL THEN
@@ -91,18 +93,21 @@ BEGIN
     RETURN QUERY
     WITH accepted AS (
         INSERT INTO deployments AS d (id, app, slug, names_slug, status, revision, params, exact_params, by, sequence, rollback_of,
-                                      created_at, started_at, replica, fence, runner, lease, command, overrides_freeze, created_app)
+                                      created_at, started_at, replica, fence, runner, lease, command, overrides_freeze, created_app,
+                                      tenant, on_behalf_of)
         SELECT id, app, coalesce(slug, v_slugs[won]), slug IS NOT NULL,
             CASE WHEN v_holders[won] <> id THEN 'next' WHEN builds THEN 'building' ELSE 'queued' END,
             revision, params::jsonb, exact_params::jsonb, by, sequence, rollback_of, accepted_at,
             CASE WHEN builds THEN accepted_at END, CASE WHEN builds AND lease IS NULL THEN p_replica END,
             CASE WHEN builds THEN greatest(v_fence, nextval('fences')) END,
-            CASE WHEN lease IS NOT NULL THEN 'caller' END, lease, command, nullif(id = ANY (v_in_freeze), false), v_new[won]
+            CASE WHEN lease IS NOT NULL THEN 'caller' END, lease, command, nullif(id = ANY (v_in_freeze), false), v_new[won],
+            tenant, on_behalf_of
         FROM (SELECT *, array_position(v_apps, app) AS won, clock_timestamp() AS accepted_at,
                   (v_may_start OR lease IS NOT NULL) AND token IS NOT NULL AND id = ANY (v_holders) AS builds
               FROM (SELECT unnest(p_ids) AS id, unnest(p_apps) AS app, unnest(p_slugs) AS slug,
                   unnest(p_revisions) AS revision, unnest(p_params) AS params, unnest(p_exact_params) AS exact_params,
                   unnest(p_bys) AS by, unnest(p_leases) AS lease, unnest(p_commands) AS command,
+                  unnest(p_tenants) AS tenant, unnest(p_users) AS on_behalf_of,
                   unnest(p_sequences) AS sequence, unnest(p_rollbacks) AS rollback_of, unnest(p_tokens) AS token) r
               OFFSET 0) r
         WHERE won IS NOT NULL

@@ -4,7 +4,7 @@ CREATE FUNCTION follow_vX(p_ids uuid[], p_after bigint[]) RETURNS SETOF json STA
 BEGIN
     RETURN QUERY
     SELECT (
-        SELECT json_build_object('deployment', deployment_json_vX(d), 'last', log.last, 'after', log.after, 'chunks', ARRAY(
+        SELECT json_build_object('deployment', shown_deployment_vX(d), 'last', log.last, 'after', log.after, 'chunks', ARRAY(
             SELECT json_build_object('first', first_line, 'last', last_line, 'text', text) FROM (
                 SELECT *, sum(octet_length(text)) OVER (ORDER BY last_line) - octet_length(text) AS before
                 FROM logs WHERE deployment = d.id AND last_line > log.after ORDER BY last_line LIMIT 256) chunk

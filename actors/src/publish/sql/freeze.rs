@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::{
     publish::Freeze,
     store::{Db, Stored, call},
-    value::{App, AppId, Reason},
+    value::{App, AppId, Reason, UserName},
 };
 
 #[derive(Deserialize)]
@@ -20,11 +20,11 @@ pub(crate) enum Frozen {
 }
 
 pub(crate) async fn freeze(db: &Db, freeze: &Freeze) -> Stored<Frozen> {
-    let Freeze { app, by, reason, length, until, replace, .. } = freeze;
+    let Freeze { app, by, on_behalf_of, reason, length, until, replace, .. } = freeze;
     call!(db, freeze(
         app: app.as_str(), slug: app.default_slug().as_str(), spare_slug: app.spare_slug().as_str(), by: by.as_str(),
         reason: reason.as_ref().map(Reason::as_str), until: *until, seconds: length.map(|length| length.0.as_secs_f64()),
-        replace: *replace,
+        replace: *replace, user: on_behalf_of.as_ref().map(UserName::as_str),
     ))
     .one()
 }

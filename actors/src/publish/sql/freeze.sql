@@ -1,11 +1,12 @@
 -- Freezes an app, which it creates if need be. Gives the app, and in `outcome` whether that was done. The same freeze
 -- again changes nothing. Another takes the place of the present one only with p_replace.
 CREATE FUNCTION freeze_vX(
-    p_app text, p_slug text, p_spare_slug text, p_by text, p_reason text, p_until timestamptz, p_seconds float8, p_replace boolean
+    p_app text, p_slug text, p_spare_slug text, p_by text, p_user text, p_reason text, p_until timestamptz, p_seconds float8,
+    p_replace boolean
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     v_until timestamptz := coalesce(p_until, now() + make_interval(secs => p_seconds));
-    v_new jsonb := jsonb_build_object('by', p_by, 'reason', p_reason, 'at', now(), 'until', v_until);
+    v_new jsonb := jsonb_build_object('by', p_by, 'on_behalf_of', p_user, 'reason', p_reason, 'at', now(), 'until', v_until);
     v_old jsonb;
     v_outcome text := 'frozen';
 BEGIN

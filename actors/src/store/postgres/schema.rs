@@ -17,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/5_edges.sql"),
     include_str!("migrations/6_events.sql"),
     include_str!("migrations/7_callers.sql"),
+    include_str!("migrations/8_tenants.sql"),
 ];
 
 /// Plans are cached, and one that was made while a table was empty must still use its index.

@@ -1,0 +1,45 @@
+-- Both locks at once, and never waiting long with one of them held: running replicas must meet no deadlock.
+DO $$
+BEGIN
+    LOOP
+        BEGIN
+            SET LOCAL lock_timeout = '100ms';
+            LOCK leases, deployments;
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            PERFORM pg_sleep(0.1);
+        END;
+    END LOOP;
+    SET LOCAL lock_timeout = DEFAULT;
+END $$;
+
+ALTER TABLE deployments
+    ADD COLUMN tenant text, -- null where it is the same as `by`
+    ADD COLUMN on_behalf_of text,
+    ADD COLUMN cancelled_on_behalf_of text;
+CREATE INDEX deployments_tenant_queue ON deployments ((coalesce(tenant, by) COLLATE "C"), created_at)
+WHERE status = 'queued' AND runner IS NULL;
+
+-- Set for a build that takes one of a replica's places.
+ALTER TABLE leases ADD COLUMN tenant text;
+
+-- One row: the tenant that got the latest place. Its lock lets one replica at a time give places out.
+CREATE TABLE last_served (tenant text COLLATE "C" NOT NULL) WITH (fillfactor = 10);
+INSERT INTO last_served VALUES ('');
+
+CREATE TABLE tokens (
+    id uuid PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    hash text NOT NULL, -- SHA-256 of the secret, in hex
+    role text NOT NULL,
+    apps text[],
+    slugs text[],
+    tenant text,
+    parent uuid, -- the token that made it, unless that is a configured one
+    created_by text NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz,
+    last_used_at timestamptz
+) WITH (fillfactor = 90);
+CREATE INDEX tokens_by_parent ON tokens (parent) WHERE parent IS NOT NULL;
+CREATE INDEX tokens_by_expiry ON tokens (expires_at) WHERE expires_at IS NOT NULL;
