@@ -28,14 +28,17 @@ pub async fn run() {
     let (writer, reader) = (site.world.replica(&site.config(0)).await, site.world.replica(&site.config(0)).await);
     hear("a publish to a reader on another replica", &writer, &reader).await;
     let others = Traffic::new(202, "", || publish(&new_key()));
-    let servers = [writer.address];
-    let load = others.drive(&servers, 8, Duration::from_secs(120));
-    tokio::select! {
-        () = hear("the same, beside 8 callers that never pause", &writer, &reader) => {}
-        _ = load => panic!("the load ended first"),
-    }
+    let is_done = std::cell::Cell::new(false);
+    let load = async {
+        while !is_done.get() {
+            others.drive(&[writer.address], 8, Duration::from_secs(1)).await;
+        }
+    };
+    tokio::join!(load, async {
+        hear("the same, beside 8 callers that never pause", &writer, &reader).await;
+        is_done.set(true);
+    });
 
-    pause(1000).await;
     until("all has ended", async || site.world.count("new_events").await == 0).await;
     let events = setting("BENCH_EVENTS", 10_000_000);
     site.world.sql(&SEED.replace(":events", &events.to_string())).await;

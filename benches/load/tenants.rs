@@ -93,18 +93,17 @@ async fn starts() {
     let mut sites = Vec::new();
     for (tenants, waiting) in [(10, 10), (10, 100_000), (10_000, 100_000)] {
         let site = Site::start("").await;
-        let (mut full, sent) = (site.world.replica(&site.config(0)).await, RefCell::new(0..));
+        let (full, sent) = (site.world.replica(&site.config(0)).await, RefCell::new(0..));
         let next = move || {
             let body = format!(r#"{{"tenant":"t{}"}}"#, sent.borrow_mut().next().unwrap() % tenants);
             request("POST", &format!("/v1/apps/{}/publish", new_key()), &body)
         };
         Traffic::new(202, "", next).times(full.address, 64, waiting).await;
-        full.stop().await;
         site.world.sql("VACUUM ANALYZE").await;
         let start = site.world.function("start_builds").await;
         let statement =
             format!("BEGIN; SELECT {start}(gen_random_uuid(), gen_random_uuid(), 'build', 60, 1, NULL); ROLLBACK");
-        sites.push((tenants, waiting, site.world.connect().await, statement, Vec::new(), site));
+        sites.push((tenants, waiting, site.world.connect().await, statement, Vec::new(), (full, site)));
     }
     for _ in 0..300 {
         for (.., client, statement, times, _) in &mut sites {
@@ -114,7 +113,7 @@ async fn starts() {
         }
     }
     println!("\ntenants  waiting  one start, ms  builds a second in 8 places");
-    for (tenants, waiting, .., times, site) in &sites {
+    for (tenants, waiting, .., times, (_, site)) in &sites {
         let mut rate = "-".into();
         if *waiting > 10 {
             let (replica, began) = (site.world.replica(&site.config(8)).await, Instant::now());

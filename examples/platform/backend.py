@@ -82,7 +82,7 @@ def signup(tenant: str) -> None:
 def log_token(tenant: str) -> None:
     """Prints a secret with which the tenant's browser can follow logs for a while."""
     token = {"name": f"{tenant}-{uuid.uuid4()}", "role": "read", "apps": [prefix(tenant) + "*"], "expires_in": "15m"}
-    print(call("POST", "/tokens", token)["secret"])
+    print(call("POST", "/tokens", token | {"tenant": tenant})["secret"])
 
 
 def publish(tenant: str, app: str, revision: str, user: str) -> None:

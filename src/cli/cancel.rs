@@ -41,7 +41,8 @@ pub async fn cancel(
     let deployment = ask(id).await?;
     // The holder can end at any moment, and its successor then holds the app. So that is cancelled by its own id too.
     let others = running.iter().chain(&queued).skip_while(|other| other.id == id);
-    let is_ahead = (*target == app || !status.is_final()) && queued.as_ref().is_none_or(|queued| queued.id != id);
+    let has_held = status == Status::Building || running.as_ref().is_some_and(|holder| holder.id == id);
+    let is_ahead = (*target == app || has_held) && queued.as_ref().is_none_or(|queued| queued.id != id);
     let mut is_too_late = false;
     for next @ Deployment { id, by, .. } in others.filter(|_| is_ahead) {
         let fate = if with_successor {

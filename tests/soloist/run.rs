@@ -270,6 +270,9 @@ async fn a_stopped_script_takes_no_further_step_and_has_not_succeeded_whatever_i
         format!("seq 3 | while read -r host; do {step}; done"),
         format!("(seq 3; sleep 600) | while read -r host; do {step}; done"),
         format!("while read -r host; do {step}; done < <(seq 3; sleep 600)"),
+        "(trap 'sleep 3; exit' TERM; seq 9; sleep 600 & wait) | while read -r n; do \
+             if [ $n = 1 ]; then echo begun; sleep 1; else sleep 1; echo switch; fi; done"
+            .into(),
     ] {
         let run = a.cli_command(&["run", "shop", "--grace=10m", "--", "bash", "-c", &script]);
         let (mut caller, deployment) = spawn(&world, &a, run).await;

@@ -173,6 +173,8 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         supervisor.start("sink", actors, mailbox, SinkActor::new(destination.clone()));
     }
 
+    tokens.loaded().await;
+
     let handlers = Handlers {
         apps: Apps::new(db.clone(), wakeups.clone(), runtime),
         deployments: Deployments::new(db.clone(), wakeups.clone(), shutdown.released.clone(), runtime),

@@ -46,11 +46,11 @@ impl TokenActor {
         }
         self.known.send_modify(|known| {
             known.tried = Some(asked);
-            let Some(Update { all, changes }) = update else { return };
+            let Some(Update { all, changed, cursor }) = update else { return };
             if let Some(all) = all {
                 known.tokens = all;
             }
-            for (id, token) in changes.tokens.into_iter().flatten() {
+            for (id, token) in changed {
                 match token {
                     Some(token) => drop(known.tokens.entry(id).or_insert(token.into())),
                     None => drop((known.tokens.remove(&id), known.ended.insert(id, asked))),
@@ -61,7 +61,7 @@ impl TokenActor {
                 known.tokens.retain(|_, entry| entry.caller.expires_at.is_none_or(|end| end > long_ago));
                 known.ended.retain(|_, at| at.elapsed() < MAY_BE_NEW_FOR * 2);
             }
-            (known.confirmed, self.cursor) = (Some(asked), Some(changes.cursor));
+            (known.confirmed, self.cursor) = (Some(asked), Some(cursor));
         });
     }
 }
@@ -69,22 +69,35 @@ impl TokenActor {
 struct Update {
     /// In place of what was known.
     all: Option<HashMap<Uuid, Entry>>,
-    changes: sql::Changes,
+    changed: Vec<(Uuid, Option<sql::StoredToken>)>,
+    cursor: sql::Cursor,
 }
 
 /// Reads all tokens at first, and again whenever the feed cannot tell what has changed, as after a restore.
-async fn read(db: &Db, cursor: Option<sql::Cursor>) -> Stored<Update> {
-    let mut update = Update { all: None, changes: sql::token_changes(db, cursor).await? };
-    while update.changes.tokens.is_none() {
-        let (mut all, mut after) = (HashMap::new(), Some(Uuid::nil()));
-        while let Some(last) = after {
-            let page = sql::load_tokens(db, last).await?;
-            after = page.last().map(|stored| stored.token.id);
-            all.extend(page.into_iter().map(|stored| (stored.token.id, stored.into())));
+async fn read(db: &Db, mut after: Option<sql::Cursor>) -> Stored<Update> {
+    let (mut all, mut changed) = (None, Vec::new());
+    loop {
+        let sql::Changes { cursor, has_more, tokens } = sql::token_changes(db, after).await?;
+        after = Some(cursor);
+        let Some(tokens) = tokens else {
+            (all, changed) = (Some(read_all(db).await?), Vec::new());
+            continue;
+        };
+        changed.extend(tokens);
+        if !has_more {
+            return Ok(Update { all, changed, cursor });
         }
-        update = Update { all: Some(all), changes: sql::token_changes(db, Some(update.changes.cursor)).await? };
     }
-    Ok(update)
+}
+
+async fn read_all(db: &Db) -> Stored<HashMap<Uuid, Entry>> {
+    let (mut all, mut after) = (HashMap::new(), Some(Uuid::nil()));
+    while let Some(last) = after {
+        let page = sql::load_tokens(db, last).await?;
+        after = page.last().map(|stored| stored.token.id);
+        all.extend(page.into_iter().map(|stored| (stored.token.id, stored.into())));
+    }
+    Ok(all)
 }
 
 impl Actor for TokenActor {

@@ -31,6 +31,8 @@ pub(super) const MAY_BE_NEW_FOR: Duration = Duration::from_secs(30);
 const USE_NOTED_EVERY_SECONDS: i64 = 60;
 /// Every replica keeps them all in memory.
 const MAX_TOKENS: usize = 1_000_000;
+/// So that one tenant's admin cannot use those up.
+pub(super) const MAX_WITHIN_LIMITS: i64 = 1000;
 /// Events name these for what no token did.
 const OWN_NAMES: [&str; 3] = ["soloist", "local", "embedded"];
 
@@ -83,8 +85,19 @@ impl Tokens {
                 self.announce("token created", &token, maker);
                 Ok(NewToken { token: *token, secret })
             }
+            sql::Created::TooMany => Err(Error::invalid(format!(
+                "There are {MAX_WITHIN_LIMITS} tokens within the limits of {}. Revoke some, and give new ones an expiry.",
+                maker.name
+            ))),
             sql::Created::NameTaken => Err(taken()),
             sql::Created::MakerRevoked => Err(unknown()),
+        }
+    }
+
+    /// Resolves when the tokens have been read for the first time, or cannot be.
+    pub async fn loaded(&self) {
+        if self.db.availability().outage().is_none() {
+            let _ = self.known.subscribe().wait_for(|known| known.tried.is_some()).await;
         }
     }
 

@@ -76,6 +76,8 @@ impl Run {
         let (mut signals, asked, token) = (Signals::listen()?, Clocks::read(), Uuid::new_v4());
         let request =
             Some(LeaseRequest { length: self.lease, command: Some(self.identity()?), ..LeaseRequest::new(token) });
+        let mut program = Program::attached(self.command, grace);
+        program.prepare();
         let mut claim = Box::pin(async {
             match self.rollback {
                 true => self.manner.roll_back(api, self.to, request).await,
@@ -116,7 +118,7 @@ impl Run {
                 if self.rollback {
                     show::note("The files here are as they were, so the command must deploy $SOLOIST_REVISION.");
                 }
-                let program = Program::attached(self.command, grace, turn.asked);
+                let program = program.under_lease_asked(turn.asked);
                 deploy(&lease, turn, program, grace, log, signals).await
             }
             None => await_result(api, &deployment, &mut signals).await,

@@ -16,7 +16,7 @@ mod terminal;
 mod termination;
 pub mod watchdog;
 
-use std::{borrow::Cow, ffi::OsString, fs::File, io, os::fd::OwnedFd, path::PathBuf, time::Duration};
+use std::{borrow::Cow, ffi::OsString, fs::File, io, os::fd::OwnedFd, path::PathBuf, sync::Mutex, time::Duration};
 
 use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
 use soloist_actors::{Deadline, Stream};
@@ -55,6 +55,14 @@ pub struct Program {
     local_writers: Option<TaskTracker>,
     /// Only if it is attached: when its lease was asked for, since a laptop can be suspended before it starts.
     asked: Option<Clocks>,
+    prepared: Mutex<Option<Watchdog>>,
+}
+
+/// One that waits for its first instructions. If it is dropped, it ends and has run nothing.
+struct Watchdog {
+    socket: UnixStream,
+    streams: Streams,
+    mark: Uuid,
 }
 
 impl Program {
@@ -77,17 +85,34 @@ impl Program {
             std::env::vars_os().filter(|(name, value)| !is_ours(&name.to_string_lossy(), &value.to_string_lossy()));
         let environment = inherited.chain(given.map(|(name, value)| (name.into(), value.into()))).collect();
         let arguments = arguments.into_iter().map(OsString::from).collect();
-        Self { arguments, folder, grace, environment, local_writers: None, asked: None }
+        Self { arguments, folder, grace, environment, local_writers: None, asked: None, prepared: Mutex::default() }
     }
 
     /// A program with this process's folder, environment, standard streams and terminal.
-    pub fn attached(arguments: Vec<OsString>, grace: Duration, asked: Clocks) -> Self {
+    pub fn attached(arguments: Vec<OsString>, grace: Duration) -> Self {
         // Those of an enclosing build would pass for params of this deployment.
         let environment =
             std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SOLOIST_PARAM_")).collect();
         let writers = TaskTracker::new();
         writers.close();
-        Self { arguments, folder: ".".into(), grace, environment, local_writers: Some(writers), asked: Some(asked) }
+        Self {
+            arguments,
+            folder: ".".into(),
+            grace,
+            environment,
+            local_writers: Some(writers),
+            asked: None,
+            prepared: Mutex::default(),
+        }
+    }
+
+    /// Starts the watchdog ahead of [`run`](Self::run), which otherwise spends a third of its time on that.
+    pub fn prepare(&mut self) {
+        self.prepared = Mutex::new(self.start_watchdog().ok());
+    }
+
+    pub fn under_lease_asked(self, asked: Clocks) -> Self {
+        Self { asked: Some(asked), ..self }
     }
 
     pub fn name(&self) -> Cow<'_, str> {
@@ -136,18 +161,10 @@ impl Program {
         }
     }
 
-    /// An error means that the command has not run.
-    async fn supervise(
-        &self,
-        variables: &[(String, OsString)],
-        mut deadline: Deadline,
-        stop: &CancellationToken,
-        output: impl Fn(Stream, &[u8]),
-    ) -> io::Result<Exit> {
+    fn start_watchdog(&self) -> io::Result<Watchdog> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let (reports, mut instructions) = UnixStream::from_std(ours)?.into_split();
-        let (mut clocks, mark) = (self.asked.unwrap_or_else(Clocks::read), Uuid::new_v4());
+        let (socket, mark) = (UnixStream::from_std(ours)?, Uuid::new_v4());
         // This path still leads to the running program after an upgrade has replaced the file.
         let mut watchdog = Command::new("/proc/self/exe");
         watchdog
@@ -157,11 +174,10 @@ impl Program {
             .current_dir(&self.folder)
             .env_clear()
             .envs(self.environment.iter().cloned())
-            .envs(variables.iter().cloned())
             .envs(run_lock::variable())
             .env(MARK, mark.to_string())
             .stdin(OwnedFd::from(theirs));
-        let mut streams = match &self.local_writers {
+        let streams = match &self.local_writers {
             Some(writers) => Streams::attached(&mut watchdog, writers)?,
             None => Streams::captured(&mut watchdog)?,
         };
@@ -170,7 +186,23 @@ impl Program {
         drop(watchdog);
         // It stays for as long as a daemon has the pipe.
         tokio::spawn(async move { child.wait().await });
+        Ok(Watchdog { socket, streams, mark })
+    }
 
+    /// An error means that the command has not run.
+    async fn supervise(
+        &self,
+        variables: &[(String, OsString)],
+        mut deadline: Deadline,
+        stop: &CancellationToken,
+        output: impl Fn(Stream, &[u8]),
+    ) -> io::Result<Exit> {
+        let prepared = self.prepared.lock().ok().and_then(|mut prepared| prepared.take());
+        let mut clocks = self.asked.unwrap_or_else(Clocks::read);
+        let Watchdog { socket, mut streams, mark } = prepared.map_or_else(|| self.start_watchdog(), Ok)?;
+        let (reports, mut instructions) = socket.into_split();
+        streams.take_terminal();
+        let _ = instructions.write_all(protocol::line(&Instruction::Variables(variables.into())).as_bytes()).await;
         let mut reports = BufReader::new(reports).lines();
         let (mut next, mut stopping, mut session) = (Some(clocks.until(deadline.at())), false, None);
         let (exit, leftovers) = loop {

@@ -1,6 +1,6 @@
 //! What a replica and a watchdog tell each other, as one line of JSON each.
 
-use std::{collections::BTreeSet, io, os::fd::RawFd, time::Duration};
+use std::{collections::BTreeSet, ffi::OsString, io, os::fd::RawFd, time::Duration};
 
 use nix::{
     libc,
@@ -26,6 +26,8 @@ impl Attachment {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Instruction {
+    /// Comes first. They are not in the watchdog's own environment, since it can be started before they are known.
+    Variables(Vec<(String, OsString)>),
     /// A point on the machine's monotonic clock, so that an instruction that was held up gains no time.
     Until(Duration),
     Stop,
@@ -130,7 +132,7 @@ mod tests {
         let mut clocks = Clocks(monotonic() - suspended, Instant::now());
         let mut left = || match clocks.until(Instant::now() + lease) {
             Instruction::Until(deadline) => deadline - monotonic(),
-            Instruction::Stop => unreachable!(),
+            _ => unreachable!(),
         };
         assert!(left() <= lease - suspended);
         assert!(left() > lease - suspended);

@@ -114,6 +114,11 @@ impl Streams {
         Ok(Self { sources, terminal })
     }
 
+    /// Call it just before the command starts.
+    pub fn take_terminal(&mut self) {
+        self.terminal.iter_mut().for_each(Terminal::check);
+    }
+
     /// Passes on the next output, and meanwhile what is typed. Dropping the future loses nothing.
     pub async fn relay(&mut self, output: impl Fn(Stream, &[u8])) {
         let keys = async {

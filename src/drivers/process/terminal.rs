@@ -92,7 +92,7 @@ impl Terminal {
         if let Some(modes) = outer.ordinary_modes() {
             tcsetattr(&command_side, SetArg::TCSANOW, &modes)?;
         }
-        let mut this = Self {
+        Ok(Self {
             keyboard: Some(register(open(path, libc::O_NONBLOCK)?, Interest::READABLE)?),
             master: register(master, Interest::WRITABLE)?,
             outer,
@@ -101,9 +101,7 @@ impl Terminal {
             typed: Vec::new(),
             size: [0; 4],
             next_check: Instant::now(),
-        };
-        this.check();
-        Ok(this)
+        })
     }
 
     /// Whether `file` leads to the caller's terminal, by whatever name it was opened.
@@ -172,7 +170,8 @@ impl Terminal {
         }
     }
 
-    fn check(&mut self) {
+    /// Takes the keyboard if this process is in the foreground, and passes the window's size on.
+    pub fn check(&mut self) {
         self.next_check = Instant::now() + CHECK;
         if self.outer.is_ours() {
             self.outer.pass_keys_through();

@@ -30,6 +30,9 @@ pub(super) struct Termination {
     /// Only after the command has exited by itself.
     flow: Option<Flow>,
     filters: HashSet<Pid>,
+    /// Steps that a script has begun since the stop, and scripts that are spared no longer for that.
+    new_steps: HashSet<Pid>,
+    going_on: HashSet<Pid>,
 }
 
 impl Termination {
@@ -48,6 +51,8 @@ impl Termination {
             flush_time,
             flow: None,
             filters: HashSet::new(),
+            new_steps: HashSet::new(),
+            going_on: HashSet::new(),
         }
     }
 
@@ -87,8 +92,11 @@ impl Termination {
         for process in processes {
             let is_step =
                 waiting.get(&process.parent).is_some_and(|input| process.outputs().all(|pipe| Some(pipe) != *input));
-            if is_step {
-                self.pending.insert(process.id, now);
+            // Only one that is seen twice counts, since a filter may run a quick `date` for each line.
+            if is_step && self.new_steps.contains(&process.id) {
+                self.going_on.insert(process.parent);
+            } else if is_step && self.pending.insert(process.id, now).is_none() {
+                self.new_steps.insert(process.id);
             }
             if self.flow.is_none() && self.pending.contains_key(&process.id) {
                 waiting.insert(process.id, process.input());
@@ -98,6 +106,9 @@ impl Termination {
             let signals: &[Signal] = match self.pending.get_mut(&process.id) {
                 _ if now >= kill_at => &[Signal::SIGKILL],
                 _ if is_step => continue,
+                Some(_) if self.going_on.contains(&process.id) || self.going_on.contains(&process.parent) => {
+                    &[Signal::SIGTERM, Signal::SIGCONT]
+                }
                 Some(due) if process.input().is_some_and(|pipe| written.contains(&pipe)) => {
                     *due = now + self.flush_time;
                     continue;

@@ -102,16 +102,25 @@ async fn run(grace: Duration, command: &[OsString], streams: Inherited) -> io::R
 
     let lock = run_lock::take();
     let ended = |exit: Exit| Report::Ended { exit, leftovers: Leftovers::default() };
-    let report = match next(&mut instructions).await {
-        Some(Instruction::Until(deadline)) if deadline > monotonic() => match spawn(command, socket, streams) {
-            Ok((leader, session)) => {
-                let watched =
-                    Watched { leader, session, deadline, grace, exit: None, is_patient: true, phase: Phase::Running };
-                watched.watch(&mut instructions, children, alarm).await
+    let report = match (next(&mut instructions).await, next(&mut instructions).await) {
+        (Some(Instruction::Variables(variables)), Some(Instruction::Until(deadline))) if deadline > monotonic() => {
+            match spawn(command, variables, socket, streams) {
+                Ok((leader, session)) => {
+                    let watched = Watched {
+                        leader,
+                        session,
+                        deadline,
+                        grace,
+                        exit: None,
+                        is_patient: true,
+                        phase: Phase::Running,
+                    };
+                    watched.watch(&mut instructions, children, alarm).await
+                }
+                Err(error) if is_shortage(&error) => Report::Shortage(error.raw_os_error().unwrap_or_default()),
+                Err(error) => ended(Exit::not_started(&error)),
             }
-            Err(error) if is_shortage(&error) => Report::Shortage(error.raw_os_error().unwrap_or_default()),
-            Err(error) => ended(Exit::not_started(&error)),
-        },
+        }
         _ => ended(Exit::Expired),
     };
     // Only daemons are left. Closing would not do, since they have the same opening.
@@ -160,12 +169,17 @@ fn discard_output(readers: Vec<OwnedFd>) -> io::Result<()> {
 }
 
 /// Gives the command's process and its session.
-fn spawn(command: &[OsString], mut replica: net::UnixStream, streams: Inherited) -> io::Result<(Pid, Pid)> {
+fn spawn(
+    command: &[OsString],
+    variables: Vec<(String, OsString)>,
+    mut replica: net::UnixStream,
+    streams: Inherited,
+) -> io::Result<(Pid, Pid)> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let Inherited { input, error, terminal, .. } = streams;
     dup2_stdin(input.map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?)?;
     let mut command = Command::new(program);
-    command.args(arguments).env_remove(run_lock::VARIABLE).env_remove(Attachment::VARIABLE);
+    command.args(arguments).envs(variables).env_remove(run_lock::VARIABLE).env_remove(Attachment::VARIABLE);
     command.stderr(error.map_or_else(|| io::stdout().as_fd().try_clone_to_owned(), Ok)?);
     // The exit of a session's leader sends SIGHUP to those at its terminal, which would end the command's filters
     // before their last lines. So with a terminal, this process leads the session.
@@ -254,6 +268,7 @@ impl Watched {
                         // It has exited by itself, so its result and its daemons stand.
                         self.is_patient = false;
                     },
+                    Some(Instruction::Variables(_)) => {}
                     None => (replica_lives, self.deadline) = (false, Duration::ZERO),
                 },
                 _ = children.recv() => {}

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::Hash;
+use super::{Hash, MAX_WITHIN_LIMITS};
 use crate::{
     access::Caller,
     store::{Db, Stored, call, column, functions},
@@ -18,32 +18,35 @@ pub(crate) const FUNCTIONS: &[&str] = functions!["tokens", "changes"];
 pub(super) enum Created {
     Token { token: Box<Token> },
     NameTaken,
+    TooMany,
     MakerRevoked,
 }
 
 pub(super) async fn create_token(db: &Db, id: Uuid, hash: &Hash, new: &Caller, maker: &Caller) -> Stored<Created> {
+    let (maker_apps, maker_stems, maker_tenant) = reach(maker);
     call!(db, create_token(
         id, name: new.name, hash: hex::encode(hash), role: new.role.as_str(),
         apps: new.apps.as_ref().map(|apps| column(apps, AppPattern::as_str)),
         slugs: new.slugs.as_ref().map(|slugs| column(slugs, SlugPattern::as_str)),
         tenant: new.tenant.as_ref().map(Tenant::as_str), expires_at: new.expires_at, parent: maker.token, by: maker.name,
+        maker_apps, maker_stems, maker_tenant, most: MAX_WITHIN_LIMITS,
     ))
     .one()
 }
 
-fn reach(caller: &Caller) -> (Option<Vec<String>>, Option<&str>) {
-    let apps = caller.apps.as_ref().map(|apps| apps.iter().map(AppPattern::as_str).collect::<Like>().patterns);
-    (apps, caller.tenant.as_ref().map(Tenant::as_str))
+fn reach(caller: &Caller) -> (Option<Vec<String>>, Option<Vec<&str>>, Option<&str>) {
+    let (apps, stems) = Like::columns(caller.apps.as_ref().map(|apps| apps.iter().map(AppPattern::as_str).collect()));
+    (apps, stems, caller.tenant.as_ref().map(Tenant::as_str))
 }
 
 pub(super) async fn list_tokens(db: &Db, caller: &Caller, after: Option<&Name>, rows: i64) -> Stored<Vec<Token>> {
-    let (apps, tenant) = reach(caller);
-    call!(db, list_tokens(apps, tenant, after: after.map_or("", Name::as_str), rows)).list()
+    let (apps, stems, tenant) = reach(caller);
+    call!(db, list_tokens(apps, stems, tenant, after: after.map_or("", Name::as_str), rows)).list()
 }
 
 /// None unless there is such a token within the caller's reach.
 pub(super) async fn revoke_token(db: &Db, name: &Name, caller: &Caller) -> Stored<Option<Token>> {
-    let (apps, tenant) = reach(caller);
+    let (apps, _, tenant) = reach(caller);
     call!(db.patient(), revoke_token(name: name.as_str(), apps, tenant, by: caller.name)).first()
 }
 
@@ -75,6 +78,7 @@ pub(super) type Cursor = (i64, Timestamp);
 #[derive(Deserialize)]
 pub(super) struct Changes {
     pub cursor: Cursor,
+    pub has_more: bool,
     /// Each token that has changed, as it is now. None if the feed cannot tell.
     pub tokens: Option<Vec<(Uuid, Option<StoredToken>)>>,
 }

@@ -12,9 +12,26 @@ BEGIN
     RETURN p_apps IS NULL OR (t.apps[1] LIKE ANY (p_apps) IS TRUE AND (SELECT bool_and(app LIKE ANY (p_apps)) FROM unnest(t.apps) app));
 END $$;
 
+-- The live tokens within the reach of a limited caller. It reads few others: p_stems holds each pattern's literal start.
+CREATE FUNCTION tokens_within_vX(p_apps text[], p_stems text[], p_tenant text) RETURNS SETOF tokens STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[];
+BEGIN
+    IF p_tenant IS NOT NULL THEN
+        v_ids := ARRAY(SELECT id FROM tokens WHERE tenant = p_tenant);
+    ELSE
+        v_ids := ARRAY(
+            SELECT DISTINCT id FROM (SELECT DISTINCT unnest(p_stems) AS stem) stems, LATERAL (
+                SELECT id FROM tokens WHERE apps IS NOT NULL AND apps[1] COLLATE "C" >= stem AND apps[1] COLLATE "C" < stem || '~'
+                    AND apps[1] LIKE ANY (p_apps) OFFSET 0) one_range);
+    END IF;
+    RETURN QUERY SELECT * FROM tokens t WHERE id = ANY (v_ids) AND (expires_at <= now()) IS NOT TRUE AND is_within_vX(t, p_apps, p_tenant);
+END $$;
+
+-- A maker with limits may have p_most tokens within them.
 CREATE FUNCTION create_token_vX(
     p_id uuid, p_name text, p_hash text, p_role text, p_apps text[], p_slugs text[], p_tenant text, p_expires_at timestamptz,
-    p_parent uuid, p_by text
+    p_parent uuid, p_by text, p_maker_apps text[], p_maker_stems text[], p_maker_tenant text, p_most bigint
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     t tokens;
@@ -23,6 +40,11 @@ BEGIN
     PERFORM FROM tokens WHERE id = p_parent FOR KEY SHARE;
     IF NOT FOUND AND p_parent IS NOT NULL THEN
         RETURN '{"outcome": "maker_revoked"}';
+    END IF;
+    IF p_maker_apps IS NOT NULL OR p_maker_tenant IS NOT NULL THEN
+        IF (SELECT count(*) FROM tokens_within_vX(p_maker_apps, p_maker_stems, p_maker_tenant)) >= p_most THEN
+            RETURN '{"outcome": "too_many"}';
+        END IF;
     END IF;
     DELETE FROM tokens WHERE name = p_name AND expires_at <= now();
     INSERT INTO tokens (id, name, hash, role, apps, slugs, tenant, parent, created_by, expires_at)
@@ -35,11 +57,15 @@ BEGIN
     RETURN json_build_object('outcome', 'token', 'token', token_json_vX(t));
 END $$;
 
-CREATE FUNCTION list_tokens_vX(p_apps text[], p_tenant text, p_after text, p_rows bigint) RETURNS SETOF jsonb
+CREATE FUNCTION list_tokens_vX(p_apps text[], p_stems text[], p_tenant text, p_after text, p_rows bigint) RETURNS SETOF jsonb
 STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN QUERY SELECT token_json_vX(t) FROM tokens t
-    WHERE name > p_after AND (expires_at <= now()) IS NOT TRUE AND is_within_vX(t, p_apps, p_tenant) ORDER BY name LIMIT p_rows;
+    IF p_apps IS NULL AND p_tenant IS NULL THEN
+        RETURN QUERY SELECT token_json_vX(t) FROM tokens t WHERE name > p_after AND (expires_at <= now()) IS NOT TRUE ORDER BY name LIMIT p_rows;
+    ELSE
+        RETURN QUERY SELECT token_json_vX(t) FROM tokens_within_vX(p_apps, p_stems, p_tenant) t
+        WHERE name COLLATE "C" > p_after ORDER BY name COLLATE "C" LIMIT p_rows;
+    END IF;
 END $$;
 
 -- Revokes a token, and those that were made with it. Each generation is a statement of its own, and so sees a token

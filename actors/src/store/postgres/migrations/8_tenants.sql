@@ -43,3 +43,5 @@ CREATE TABLE tokens (
 ) WITH (fillfactor = 90);
 CREATE INDEX tokens_by_parent ON tokens (parent) WHERE parent IS NOT NULL;
 CREATE INDEX tokens_by_expiry ON tokens (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX tokens_by_tenant ON tokens (tenant) WHERE tenant IS NOT NULL;
+CREATE INDEX tokens_by_app ON tokens ((apps[1] COLLATE "C")) WHERE apps IS NOT NULL;
