@@ -285,6 +285,27 @@ async fn a_stopped_script_takes_no_further_step_and_has_not_succeeded_whatever_i
 }
 
 #[actix::test]
+async fn a_clean_up_outlives_the_loop_that_it_feeds_and_a_waiter_its_first_watchdog() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let holder = a.run("shop", "gate").await;
+    let script = "(trap 'for n in 1 2 3 4 5; do echo $n; sleep 0.2; done; touch cleaned; exit' TERM; touch armed; sleep 600 & wait) \
+                  | while read -r line; do sleep 0.3; done";
+    let run = a.cli_command(&["run", "shop", "--queue", "--grace=10m", "--", "bash", "-c", script]);
+    let (mut caller, deployment) = spawn(&world, &a, run).await;
+    let children = format!("/proc/{0}/task/{0}/children", caller.0.id());
+    let watchdog = std::fs::read_to_string(&children).unwrap().trim().parse().unwrap();
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(watchdog), Signal::SIGKILL).unwrap();
+    until("it is gone", async || std::fs::read_to_string(&children).unwrap().is_empty()).await;
+    world.open(&holder);
+    until("it runs", async || world.path("armed").exists()).await;
+    caller.signal(Signal::SIGTERM);
+    caller.exit().await;
+    a.ends(&deployment, "cancelled").await;
+    assert!(world.path("cleaned").exists());
+}
+
+#[actix::test]
 async fn a_run_inside_a_run_of_the_same_app_is_refused() {
     let world = World::new();
     let a = world.replica("").await;

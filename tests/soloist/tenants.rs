@@ -134,3 +134,23 @@ async fn who_asked_is_kept_and_shown_and_is_no_part_of_the_request() {
     assert!(history.contains("cancelled by local for carol") && history.contains("local for Ann"), "{history}");
     a.publish("blog", request("two\nlines")).await.refused(400, "invalid_request");
 }
+
+#[actix::test]
+async fn starting_a_build_reads_few_of_the_many_that_wait() {
+    let world = World::new();
+    let _full = world.replica(&format!("{COMMAND}max_builds = 0")).await;
+    let queue = "INSERT INTO deployments (id, app, slug, names_slug, status, by, tenant, params, created_at) \
+                 SELECT gen_random_uuid(), n, n, false, 'queued', 'local', n % 1000, '{}', clock_timestamp() FROM generate_series(1, 20000) n; \
+                 INSERT INTO apps (id, slug, holder) SELECT app, slug, id FROM deployments";
+    let start = world.function("start_builds").await;
+    for statement in [queue, "ANALYZE deployments"] {
+        world.sql(statement).await;
+        let read = world
+            .sql(&format!(
+                "SELECT count(*) FROM {start}(gen_random_uuid(), gen_random_uuid(), 'build', 60, 1, NULL); \
+             SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = 'deployments'::regclass"
+            ))
+            .await;
+        assert!(read[0] == "1" && read[1].parse::<u32>().unwrap() < 20, "{read:?}");
+    }
+}

@@ -224,15 +224,15 @@ async fn a_replica_starts_with_all_of_many_tokens_and_one_tenant_cannot_use_them
     let world = World::new();
     let [a, mut b] = cluster(&world, "").await;
     b.token = make(&a, json!({ "name": "owner", "role": "admin", "apps": ["shop-*"] })).await;
-    let last = make(&b, json!({ "name": "last", "role": "read" })).await;
-    let children = "INSERT INTO tokens (id, name, hash, role, apps, parent, created_by) \
-                    SELECT gen_random_uuid(), 'child-' || n, hash, role, apps, id, name FROM tokens, generate_series(1, 9000) n WHERE name = 'owner'";
+    let last = make(&b, json!({ "name": "last", "role": "admin", "apps": ["shop-eu"] })).await;
+    let children = "INSERT INTO tokens (id, name, hash, role, apps, parent, limited_by, created_by) \
+                    SELECT gen_random_uuid(), 'child-' || n, hash, role, apps, id, id, name FROM tokens, generate_series(1, 9000) n WHERE name = 'owner'";
     world.sql(children).await;
     b.post("/v1/tokens", json!({ "name": "more", "role": "read" })).await.refused(400, "invalid_request");
     b.kill();
     b.start().await;
     b.token = last;
-    b.get("/v1/me").await.is(200);
+    b.post("/v1/tokens", json!({ "name": "narrower", "role": "read" })).await.refused(400, "invalid_request");
     b.signal(nix::sys::signal::Signal::SIGSTOP);
     a.delete("/v1/tokens/owner").await.is(204);
     until("they are in the feed", async || world.count("new_events").await == 0).await;

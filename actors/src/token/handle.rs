@@ -86,7 +86,7 @@ impl Tokens {
                 Ok(NewToken { token: *token, secret })
             }
             sql::Created::TooMany => Err(Error::invalid(format!(
-                "There are {MAX_WITHIN_LIMITS} tokens within the limits of {}. Revoke some, and give new ones an expiry.",
+                "There are {MAX_WITHIN_LIMITS} tokens that {} or its makers have made. Revoke some, and give new ones an expiry.",
                 maker.name
             ))),
             sql::Created::NameTaken => Err(taken()),

@@ -16,9 +16,23 @@ mod terminal;
 mod termination;
 pub mod watchdog;
 
-use std::{borrow::Cow, ffi::OsString, fs::File, io, os::fd::OwnedFd, path::PathBuf, sync::Mutex, time::Duration};
+use std::{
+    borrow::Cow,
+    ffi::OsString,
+    fs::File,
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+    sync::Mutex,
+    time::Duration,
+};
 
-use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::signal::Signal,
+    unistd::Pid,
+};
 use soloist_actors::{Deadline, Stream};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, unix::AsyncFd},
@@ -198,6 +212,7 @@ impl Program {
         output: impl Fn(Stream, &[u8]),
     ) -> io::Result<Exit> {
         let prepared = self.prepared.lock().ok().and_then(|mut prepared| prepared.take());
+        let prepared = prepared.filter(Watchdog::is_alive);
         let mut clocks = self.asked.unwrap_or_else(Clocks::read);
         let Watchdog { socket, mut streams, mark } = prepared.map_or_else(|| self.start_watchdog(), Ok)?;
         let (reports, mut instructions) = socket.into_split();
@@ -228,6 +243,13 @@ impl Program {
         // A command that was written for Soloist means its status. A caller's script was not, and one with
         // `trap 'clean_up; exit' TERM` gives 0 half-way.
         Ok(if exit == Exit::Stopped(0) && self.local_writers.is_none() { Exit::Code(0) } else { exit })
+    }
+}
+
+impl Watchdog {
+    /// It has nothing to say yet, so its socket is readable only if that is closed.
+    fn is_alive(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
     }
 }
 

@@ -90,11 +90,14 @@ impl Process {
         pipe(self.id, descriptor)
     }
 
+    pub fn open_input(&self) -> Option<fs::File> {
+        self.input()?;
+        fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(format!("/proc/{}/fd/0", self.id)).ok()
+    }
+
     /// How many bytes wait in the pipe that is its standard input.
     pub fn unread(&self) -> Option<usize> {
-        self.input()?;
-        let path = format!("/proc/{}/fd/0", self.id);
-        let pipe = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+        let pipe = self.open_input()?;
         let mut count: libc::c_int = 0;
         // SAFETY: the descriptor is open, and FIONREAD writes one int.
         (unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &raw mut count) } == 0).then_some(count as usize)

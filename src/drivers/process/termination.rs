@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    fs::File,
     time::Duration,
 };
 
@@ -33,6 +34,8 @@ pub(super) struct Termination {
     /// Steps that a script has begun since the stop, and scripts that are spared no longer for that.
     new_steps: HashSet<Pid>,
     going_on: HashSet<Pid>,
+    /// Their inputs, so that what feeds them does not die of SIGPIPE in the middle of its clean-up.
+    kept_open: Vec<File>,
 }
 
 impl Termination {
@@ -53,6 +56,7 @@ impl Termination {
             filters: HashSet::new(),
             new_steps: HashSet::new(),
             going_on: HashSet::new(),
+            kept_open: Vec::new(),
         }
     }
 
@@ -94,7 +98,12 @@ impl Termination {
                 waiting.get(&process.parent).is_some_and(|input| process.outputs().all(|pipe| Some(pipe) != *input));
             // Only one that is seen twice counts, since a filter may run a quick `date` for each line.
             if is_step && self.new_steps.contains(&process.id) {
-                self.going_on.insert(process.parent);
+                let script = processes.iter().find(|script| script.id == process.parent);
+                if let Some(script) = script.filter(|script| !filters_its_parent(script, processes))
+                    && self.going_on.insert(script.id)
+                {
+                    self.kept_open.extend(script.open_input());
+                }
             } else if is_step && self.pending.insert(process.id, now).is_none() {
                 self.new_steps.insert(process.id);
             }
@@ -125,6 +134,14 @@ impl Termination {
             names.insert(process.name.clone());
         }
     }
+}
+
+/// As in `exec > >(…)`.
+fn filters_its_parent(process: &Process, all: &[Process]) -> bool {
+    all.iter()
+        .filter(|other| other.id == process.parent)
+        .flat_map(Process::outputs)
+        .any(|pipe| Some(pipe) == process.input())
 }
 
 /// The command's session after it has exited: what must end, and those that carry a daemon's output.

@@ -1,5 +1,5 @@
 -- The deployments that wait for room, and who gets a free place.
--- `coalesce(tenant, by) COLLATE "C"` is the expression of the index on each tenant's queue.
+-- `coalesce(tenant, by) COLLATE "C"` and `status || ''` are the expressions of the index on each tenant's queue.
 
 -- When the oldest was accepted that waits only for room. Null if none does.
 CREATE FUNCTION waiting_since_vX() RETURNS timestamptz STABLE LANGUAGE plpgsql AS $$
@@ -29,7 +29,7 @@ BEGIN
         -- As a comparison of rows, so that only the index on each tenant's queue can serve it.
         SELECT count(*) INTO v_ahead FROM (
             SELECT FROM deployments
-            WHERE status = 'queued' AND runner IS NULL AND coalesce(tenant, by) COLLATE "C" >= coalesce(d.tenant, d."by")
+            WHERE status || '' = 'queued' AND runner IS NULL AND coalesce(tenant, by) COLLATE "C" >= coalesce(d.tenant, d."by")
                 AND (coalesce(tenant, by) COLLATE "C", created_at) < (coalesce(d.tenant, d."by"), d.created_at)
             ORDER BY coalesce(tenant, by) COLLATE "C" DESC, created_at DESC LIMIT 1000) older;
     END IF;
@@ -67,7 +67,7 @@ BEGIN
         v_busy := v_busy % 256;
         WHILE v_idle < p_most - cardinality(v_ids) AND v_busy < 256 LOOP
             v_tenant := (SELECT coalesce(tenant, by) COLLATE "C" FROM deployments
-                         WHERE status = 'queued' AND runner IS NULL AND coalesce(tenant, by) COLLATE "C" > v_tenant ORDER BY 1 LIMIT 1);
+                         WHERE status || '' = 'queued' AND runner IS NULL AND coalesce(tenant, by) COLLATE "C" > v_tenant ORDER BY 1 LIMIT 1);
             v_is_done := v_has_wrapped AND (v_tenant <= v_first) IS NOT TRUE;
             EXIT WHEN v_is_done;
             IF v_tenant IS NULL THEN
@@ -93,7 +93,7 @@ BEGIN
                 SELECT array_agg(id), max(created_at) INTO v_found, v_latest FROM (
                     SELECT d.id, d.created_at FROM (
                         SELECT id, app, overrides_freeze, created_at FROM deployments
-                        WHERE status = 'queued' AND runner IS NULL AND coalesce(tenant, by) COLLATE "C" <= v_tenants[n]
+                        WHERE status || '' = 'queued' AND runner IS NULL AND coalesce(tenant, by) COLLATE "C" <= v_tenants[n]
                             AND (coalesce(tenant, by) COLLATE "C", created_at) > (v_tenants[n], coalesce(v_after[n], '-infinity'))
                         ORDER BY coalesce(tenant, by) COLLATE "C", created_at) d,
                         LATERAL (SELECT holder FROM apps WHERE id = d.app AND holder = d.id AND (frozen IS NULL OR d.overrides_freeze)

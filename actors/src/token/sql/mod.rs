@@ -23,13 +23,12 @@ pub(super) enum Created {
 }
 
 pub(super) async fn create_token(db: &Db, id: Uuid, hash: &Hash, new: &Caller, maker: &Caller) -> Stored<Created> {
-    let (maker_apps, maker_stems, maker_tenant) = reach(maker);
     call!(db, create_token(
         id, name: new.name, hash: hex::encode(hash), role: new.role.as_str(),
         apps: new.apps.as_ref().map(|apps| column(apps, AppPattern::as_str)),
         slugs: new.slugs.as_ref().map(|slugs| column(slugs, SlugPattern::as_str)),
         tenant: new.tenant.as_ref().map(Tenant::as_str), expires_at: new.expires_at, parent: maker.token, by: maker.name,
-        maker_apps, maker_stems, maker_tenant, most: MAX_WITHIN_LIMITS,
+        is_limited: maker.apps.is_some() || maker.tenant.is_some(), most: MAX_WITHIN_LIMITS,
     ))
     .one()
 }

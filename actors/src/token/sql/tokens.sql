@@ -1,6 +1,6 @@
 CREATE FUNCTION token_json_vX(t tokens) RETURNS jsonb IMMUTABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN to_jsonb(t) - 'hash' - 'parent';
+    RETURN to_jsonb(t) - 'hash' - 'parent' - 'limited_by';
 END $$;
 
 -- Whether a token reaches no further than a caller with these LIKE patterns and this tenant. Only a % matches a *.
@@ -28,27 +28,27 @@ BEGIN
     RETURN QUERY SELECT * FROM tokens t WHERE id = ANY (v_ids) AND (expires_at <= now()) IS NOT TRUE AND is_within_vX(t, p_apps, p_tenant);
 END $$;
 
--- A maker with limits may have p_most tokens within them.
+-- A maker with limits may have about p_most tokens, those that they have made included.
 CREATE FUNCTION create_token_vX(
     p_id uuid, p_name text, p_hash text, p_role text, p_apps text[], p_slugs text[], p_tenant text, p_expires_at timestamptz,
-    p_parent uuid, p_by text, p_maker_apps text[], p_maker_stems text[], p_maker_tenant text, p_most bigint
+    p_parent uuid, p_by text, p_is_limited boolean, p_most bigint
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     t tokens;
+    v_limited_by text;
 BEGIN
     -- With this lock, a revocation of the maker comes either before this token or finds it.
-    PERFORM FROM tokens WHERE id = p_parent FOR KEY SHARE;
+    SELECT limited_by INTO v_limited_by FROM tokens WHERE id = p_parent FOR KEY SHARE;
     IF NOT FOUND AND p_parent IS NOT NULL THEN
         RETURN '{"outcome": "maker_revoked"}';
     END IF;
-    IF p_maker_apps IS NOT NULL OR p_maker_tenant IS NOT NULL THEN
-        IF (SELECT count(*) FROM tokens_within_vX(p_maker_apps, p_maker_stems, p_maker_tenant)) >= p_most THEN
-            RETURN '{"outcome": "too_many"}';
-        END IF;
+    v_limited_by := coalesce(v_limited_by, CASE WHEN p_is_limited THEN coalesce(p_parent::text, p_by) END);
+    IF (SELECT count(*) FROM tokens WHERE limited_by = v_limited_by AND (expires_at <= now()) IS NOT TRUE) >= p_most THEN
+        RETURN '{"outcome": "too_many"}';
     END IF;
     DELETE FROM tokens WHERE name = p_name AND expires_at <= now();
-    INSERT INTO tokens (id, name, hash, role, apps, slugs, tenant, parent, created_by, expires_at)
-    VALUES (p_id, p_name, p_hash, p_role, p_apps, p_slugs, p_tenant, p_parent, p_by, p_expires_at)
+    INSERT INTO tokens (id, name, hash, role, apps, slugs, tenant, parent, limited_by, created_by, expires_at)
+    VALUES (p_id, p_name, p_hash, p_role, p_apps, p_slugs, p_tenant, p_parent, v_limited_by, p_by, p_expires_at)
     ON CONFLICT DO NOTHING RETURNING * INTO t;
     IF NOT FOUND THEN
         RETURN '{"outcome": "name_taken"}';
