@@ -54,6 +54,7 @@ CREATE FUNCTION find_events_vX(
 DECLARE
     v_step int := CASE WHEN p_to < p_from THEN -1 ELSE 1 END;
     v_budget bigint := greatest(p_rows, 32);
+    v_most bigint;
     v_far bigint;
     v_lows bigint[];
     v_highs bigint[];
@@ -80,9 +81,11 @@ BEGIN
             WHERE reached <> p_from AND (patterns IS NOT NULL OR (name = 'by' AND p_by IS NOT NULL))
         LOOP
             EXIT WHEN v_far = p_to;
+            -- Beyond the values of an ordinary tenant, listing them may not cost more than reading the stretch.
+            v_most := greatest(least(8 * v_budget, 1200), v_budget / 2);
             v_near := (SELECT nearest_events_vX(f.name, given, reached, v_step, v_budget)
                 FROM (SELECT CASE WHEN f.name = 'by' THEN ARRAY[p_by]
-                                  ELSE event_values_vX(f.name, f.patterns, f.stems, 8 * v_budget) END AS given OFFSET 0) v
+                                  ELSE event_values_vX(f.name, f.patterns, f.stems, v_most) END AS given OFFSET 0) v
                 WHERE given IS NOT NULL);
             v_reach := CASE WHEN (v_near[v_budget] * v_step < p_to * v_step) THEN v_near[v_budget] ELSE p_to END;
             IF v_near IS NOT NULL AND v_reach * v_step > v_far * v_step THEN
