@@ -50,10 +50,11 @@ impl Evidence<'_> {
     async fn publishes(&self, released: &HashSet<String>) {
         for (id, seen) in &self.told.deployments {
             let ended = self.replica.get(&format!("/v1/deployments/{id}")).await.is(200);
-            assert!(
-                ended["finished_at"].is_string() && seen.iter().all(|earlier| *earlier == ended),
-                "{ended} was {seen:?}"
-            );
+            // A replica of the released version gives fewer fields.
+            let is_same = |earlier: &Value| {
+                earlier.as_object().unwrap().iter().all(|(name, value)| ended.get(name) == Some(value))
+            };
+            assert!(ended["finished_at"].is_string() && seen.iter().all(is_same), "{ended} was {seen:?}");
             assert!(ended["status"] != "succeeded" || released.contains(id), "a wrong success: {ended}");
             // A command can be killed between its last line and its exit. An orchestrator always knows.
             assert!(

@@ -20,6 +20,19 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/8_tenants.sql"),
 ];
 
+/// Takes the locks for all pending migrations at once, and never waits long with some of them held. A migration that
+/// took one later would wait for a running replica's statement, which waits for it. It lists each table that one changes.
+const LOCK_TABLES: &str = "LOOP
+    BEGIN
+        SET LOCAL lock_timeout = '100ms';
+        LOCK apps, leases, deployments, incidents, outbox, deliveries, replicas;
+        EXIT;
+    EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+        PERFORM pg_sleep(0.1);
+    END;
+END LOOP;
+SET LOCAL lock_timeout = DEFAULT;";
+
 /// Plans are cached, and one that was made while a table was empty must still use its index.
 const FUNCTION_SETTINGS: &str = "SET search_path FROM CURRENT SET jit = off \
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off \
@@ -56,7 +69,8 @@ impl Schema {
         let Self { namespace, suffix, functions } = self;
         let guard = "IF NOT EXISTS (SELECT FROM migrations) THEN RAISE undefined_table USING MESSAGE = 'the tables are empty; restore them, or restart Soloist'; END IF;";
         let guard = if must_exist { guard } else { "" };
-        let mut steps = String::new();
+        let latest = MIGRATIONS.len();
+        let mut steps = format!("IF (SELECT max(version) FROM migrations) < {latest} THEN {LOCK_TABLES} END IF;");
         for (version, migration) in (1..).zip(MIGRATIONS) {
             let _ = write!(
                 steps,

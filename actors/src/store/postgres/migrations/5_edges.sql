@@ -1,18 +1,3 @@
--- All locks at once, and never waiting long with some of them held: running replicas must meet no deadlock.
-DO $$
-BEGIN
-    LOOP
-        BEGIN
-            SET LOCAL lock_timeout = '100ms';
-            LOCK replicas, deployments, outbox, deliveries, incidents;
-            EXIT;
-        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-            PERFORM pg_sleep(0.1);
-        END;
-    END LOOP;
-    SET LOCAL lock_timeout = DEFAULT;
-END $$;
-
 -- The end of the names of the functions that the replica runs.
 ALTER TABLE replicas ADD COLUMN functions text;
 

@@ -31,21 +31,6 @@ INSERT INTO pruned_events VALUES (0, 'epoch');
 -- How far the feed has been put into the outbox for each sink.
 CREATE TABLE sink_positions (sink text COLLATE "C" PRIMARY KEY, position bigint NOT NULL) WITH (fillfactor = 20);
 
--- Never waiting long: running replicas queue behind this lock.
-DO $$
-BEGIN
-    LOOP
-        BEGIN
-            SET LOCAL lock_timeout = '100ms';
-            LOCK outbox;
-            EXIT;
-        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-            PERFORM pg_sleep(0.1);
-        END;
-    END LOOP;
-    SET LOCAL lock_timeout = DEFAULT;
-END $$;
-
 -- The position of the event to deliver. Such a row has the severity 4, and an `alert` that names none.
 ALTER TABLE outbox ADD COLUMN event bigint;
 CREATE INDEX outbox_events ON outbox (event) WHERE event IS NOT NULL;

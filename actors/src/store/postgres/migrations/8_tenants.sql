@@ -1,18 +1,3 @@
--- Both locks at once, and never waiting long with one of them held: running replicas must meet no deadlock.
-DO $$
-BEGIN
-    LOOP
-        BEGIN
-            SET LOCAL lock_timeout = '100ms';
-            LOCK leases, deployments;
-            EXIT;
-        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-            PERFORM pg_sleep(0.1);
-        END;
-    END LOOP;
-    SET LOCAL lock_timeout = DEFAULT;
-END $$;
-
 ALTER TABLE deployments
     ADD COLUMN tenant text, -- null where it is the same as `by`
     ADD COLUMN on_behalf_of text,
