@@ -168,10 +168,14 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
             && world.count("jobs WHERE done_until > now()").await == 1
     })
     .await;
+    // They queue, since a request that a fault has held up can still arrive after its caller has given up.
     for (app, replica) in (0..load::APPS).zip(site.replicas.iter().cycle()) {
         replica
             .ends(
-                &replica.publish(&format!("app-{app}"), json!({ "params": { "millis": 0 } })).await.is(202),
+                &replica
+                    .publish(&format!("app-{app}"), json!({ "params": { "millis": 0 }, "if_busy": "queue" }))
+                    .await
+                    .is(202),
                 "succeeded",
             )
             .await;
