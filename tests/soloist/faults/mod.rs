@@ -163,11 +163,9 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
 
     // Everything must recover unaided.
     join_all(site.replicas.iter().map(Replica::ready)).await;
-    until("no work is left", async || {
-        world.count("deployments WHERE finished_at IS NULL").await + world.count("outbox").await == 0
-            && world.count("jobs WHERE done_until > now()").await == 1
-    })
-    .await;
+    until("each deployment has ended", async || world.count("deployments WHERE finished_at IS NULL").await == 0).await;
+    until("the outbox is empty", async || world.count("outbox").await == 0).await;
+    until("the job has caught up", async || world.count("jobs WHERE done_until > now()").await == 1).await;
     // They queue, since a request that a fault has held up can still arrive after its caller has given up.
     for (app, replica) in (0..load::APPS).zip(site.replicas.iter().cycle()) {
         replica
