@@ -153,6 +153,24 @@ async fn a_waiter_that_is_killed_or_frozen_does_not_inherit_the_app_for_its_long
 }
 
 #[actix::test]
+async fn a_holder_and_its_waiter_that_end_in_one_statement_leave_the_app_free() {
+    let world = World::new();
+    let a = world.replica(COMMAND).await;
+    let mut both = Vec::new();
+    for _ in 0..2 {
+        let request = json!({ "if_busy": "queue", "lease": { "token": Uuid::new_v4(), "length": "1h" } });
+        both.push(a.publish("shop", request).await.is(202));
+    }
+    let finish = world.function("finish").await;
+    let ends = "'{cancelled,cancelled}', NULL, NULL, '{}', '[]'";
+    world.sql(&format!("SELECT {finish}(array_agg(id), array_agg(token), {ends}) FROM leases")).await;
+    for deployment in &both {
+        a.ends(deployment, "cancelled").await;
+    }
+    a.ends(&a.run("shop", "").await, "succeeded").await;
+}
+
+#[actix::test]
 async fn a_command_is_dead_before_its_app_is_freed_whatever_happens_to_its_caller() {
     let world = World::new();
     let a = world.replica(SHORT_LEASE).await;

@@ -86,7 +86,8 @@ BEGIN
         FROM ended e, LATERAL (SELECT ctid AS place, holder, slug FROM apps WHERE id = e.app LIMIT 1) a
     ), freed AS (
         UPDATE apps a
-        SET holder = (SELECT id FROM deployments WHERE app = a.id AND status = 'next'),
+        -- This statement's snapshot still shows a successor that ends together with its holder as `next`.
+        SET holder = (SELECT id FROM deployments WHERE app = a.id AND status = 'next' AND array_position(p_ids, id) IS NULL),
             slug = CASE WHEN e.succeeded THEN e.slug ELSE a.slug END,
             live = CASE WHEN e.succeeded THEN e.id ELSE a.live END,
             -- A return to the live release, as after a failed attempt, leaves the one before it in place.
