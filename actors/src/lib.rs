@@ -109,7 +109,8 @@ pub use async_trait::async_trait;
 pub use self::{
     access::Caller,
     alert::{
-        Alert, Delivery, DeliveryStatus, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome,
+        Alert, CreateSilence, Delivery, DeliveryStatus, EndSilence, GetSilence, Incident, IncidentState, ListAlerts,
+        ListIncidents, ListSilences, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome, RetryDeliveries,
         SinkAnswer, TestSink,
     },
     build::{
@@ -128,11 +129,11 @@ pub use self::{
     runtime::ActorHealth,
     token::{CreateToken, ListTokens, NewToken, RevokeToken},
     value::{
-        AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Choice, Code, Deployment, Error, Event,
-        EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms, MaskedLines, Name, Page,
-        Paging, Params, Period, PublishSettings, Reason, Result, Revision, Role, Run, RunStatus, Runner, SandboxId,
-        Settings, Severity, Silence, Slug, SlugPattern, Status, Stream, Subject, Tenant, Token, UserName, WaitReason,
-        Waiting, Workspace, WorkspaceState, causes, shorten, who,
+        Absence, AlertName, AlertSettings, AlertStatus, App, AppId, AppPattern, Backoff, Choice, Code, Deployment,
+        Error, Event, EventData, EventId, EventPattern, Hold, IdempotencyKey, JobState, Labels, LeaseTerms,
+        MaskedLines, Matcher, Name, Page, Paging, Params, Period, PublishSettings, Reason, Result, Retry, Revision,
+        Role, Run, RunStatus, Runner, SandboxId, Settings, Severity, Silence, SilenceState, Slug, SlugPattern, Status,
+        Stream, Subject, Tenant, Token, UserName, WaitReason, Waiting, Workspace, WorkspaceState, causes, shorten, who,
     },
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Sandbox, SandboxProvider},
 };

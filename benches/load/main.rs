@@ -6,6 +6,7 @@ mod compare;
 mod etcd_grpc;
 mod feed;
 mod handle;
+mod incidents;
 mod latencies;
 mod lock;
 mod others;
@@ -130,6 +131,9 @@ async fn main() {
     }
     if named("feed") {
         feed::run().await;
+    }
+    if named("incidents") {
+        incidents::run().await;
     }
     if named("tenants") {
         tenants::run().await;

@@ -38,7 +38,7 @@ pub async fn run(load: Load, programs: &str) {
 }
 
 /// It lasts until its builds or deliveries have ended, so that it leaves no work for the next turn.
-async fn turn(load: Load, site: &Site, replica: &Replica, traffic: &Traffic) -> f64 {
+pub async fn turn(load: Load, site: &Site, replica: &Replica, traffic: &Traffic) -> f64 {
     let (before, began) = (site.done(load, &[replica]).await, Instant::now());
     let requests = traffic.drive(&[replica.address], load.connections(), TURN).await.latencies.len() as f64;
     while matches!(load, Load::Cycle | Load::Delivered) && site.done(load, &[replica]).await < before + requests {

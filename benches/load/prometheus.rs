@@ -12,10 +12,10 @@ use crate::{
     support::until,
 };
 
-const AT_ONCE: usize = 64;
+pub const AT_ONCE: usize = 64;
 const KNOWN_REQUESTS: usize = 16;
 
-fn post(keys: impl Iterator<Item = String>, start: Timestamp, end: Timestamp) -> String {
+pub fn post(keys: impl Iterator<Item = String>, start: Timestamp, end: Timestamp) -> String {
     let alert = |key: String| {
         let labels = format!(
             r#"{{"alertname":"DiskFull","instance":"{key}:9100","job":"node","mount":"/var","severity":"warning"}}"#

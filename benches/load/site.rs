@@ -97,14 +97,13 @@ impl Site {
 
     /// All of PostgreSQL's processes, with shared pages counted once.
     pub fn postgres_memory(&self) -> f64 {
+        self.postgres_processes().into_iter().map(|id| memory(id, "smaps_rollup", "Pss:")).sum()
+    }
+
+    pub fn postgres_processes(&self) -> Vec<u32> {
         let main = self.postgres.process_id();
         let children = std::fs::read_to_string(format!("/proc/{main}/task/{main}/children")).unwrap_or_default();
-        children
-            .split_whitespace()
-            .map(|id| id.parse().unwrap())
-            .chain([main])
-            .map(|id| memory(id, "smaps_rollup", "Pss:"))
-            .sum()
+        children.split_whitespace().map(|id| id.parse().unwrap()).chain([main]).collect()
     }
 
     /// The load's requests, after the writes that they build on. None for Prometheus's loads.

@@ -97,7 +97,7 @@ pub enum Command {
     },
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
     text.trim()
         .parse()
         .map_err(|_| "write a time with its zone, such as 2027-01-31T09:00:00Z or 2027-01-31T10:00+01:00")
@@ -182,7 +182,7 @@ fn row(app: &App) -> [String; 6] {
         app.app.to_string(),
         app.slug.to_string(),
         show::or_dash(app.live.as_ref().map(brief)),
-        show::or_dash(running.map(brief)) + if app.silence.is_some() { " (not heard from)" } else { "" },
+        show::or_dash(running.map(brief)) + if app.absence.is_some() { " (not heard from)" } else { "" },
         show::or_dash(waiting.map(brief).reduce(|first, second| format!("{first}, {second}"))),
         show::or_dash(app.frozen.as_ref().map(show::hold)),
     ]
@@ -206,10 +206,10 @@ fn describe(app: &App) -> String {
         app.slug,
         show::or_dash(app.sequence)
     );
-    if let Some((silence, holder)) = app.silence.as_ref().zip(app.running.as_ref()) {
+    if let Some((absence, holder)) = app.absence.as_ref().zip(app.running.as_ref()) {
         let owner = if holder.runner == Runner::Caller { "caller" } else { "replica" };
-        let since = silence.since.map(|since| format!(" since {}", show::time(since))).unwrap_or_default();
-        let next = silence.abandoned_at.map_or("Another replica will adopt it".into(), |at| {
+        let since = absence.since.map(|since| format!(" since {}", show::time(since))).unwrap_or_default();
+        let next = absence.abandoned_at.map_or("Another replica will adopt it".into(), |at| {
             format!("Unless it comes back, the app is freed at {}", show::time(at))
         });
         text += &format!(

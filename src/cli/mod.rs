@@ -12,6 +12,7 @@ mod run;
 mod setup;
 mod show;
 mod signals;
+mod silences;
 mod tokens;
 mod workspaces;
 
@@ -95,7 +96,7 @@ enum ClientCommand {
     Apps(apps::Command),
     /// Print what happened and who did it, oldest first
     Events(events::Events),
-    /// Raise, resolve and list alerts, or test a sink
+    /// Raise, resolve, silence, list and retry alerts, or test a sink
     #[command(subcommand)]
     Alert(alerts::Command),
     /// List, run, pause and resume jobs

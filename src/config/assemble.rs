@@ -164,8 +164,9 @@ fn add_sink(builder: Builder, sink: &Sink) -> Result<Builder> {
         let is_event = name.contains('.') && !name.starts_with('*') && name.parse::<EventPattern>().is_ok();
         ensure!(!is_event, "alerts: {name} is a type of event. List it in events.");
     }
-    let has_no_app =
-        |kind: &&EventPattern| ["job", "workspace", "token"].iter().any(|start| kind.as_str().starts_with(start));
+    let has_no_app = |kind: &&EventPattern| {
+        ["job", "workspace", "token", "silence", "retry"].iter().any(|start| kind.as_str().starts_with(start))
+    };
     if let Some(kind) = events.iter().find(has_no_app).filter(|_| apps.is_some()) {
         bail!("events: {kind} is about no app, so apps leaves it out. Give it a sink of its own.");
     }

@@ -16,6 +16,7 @@ pub mod problem;
 mod query;
 mod replica;
 mod session;
+mod silences;
 mod sse;
 mod tokens;
 mod workspaces;
@@ -59,6 +60,7 @@ fn routes(config: &mut impl Routes) {
     leases::routes(config);
     events::routes(config);
     alerts::routes(config);
+    silences::routes(config);
     alertmanager::routes(config);
     jobs::routes(config);
     workspaces::routes(config);

@@ -64,10 +64,25 @@ fn rule(route: &str) -> (&'static str, Scope) {
         | "PUT /v1/apps/{app}/freeze"
         | "DELETE /v1/apps/{app}/freeze"
         | "PUT /v1/apps/{app}/sequence" => ("admin", Scope::App),
-        "GET /v1/alerts" => (ALL, Scope::Everything),
-        "POST /v1/alerts" | "POST /v1/alerts/resolve" | "POST /api/v2/alerts" | "POST /v1/sinks/{name}/test" => {
-            (ALERTERS, Scope::Everything)
-        }
+        "GET /v1/incidents"
+        | "GET /v1/silences"
+        | "GET /v1/silences/{id}"
+        | "GET /api/v2/alerts"
+        | "GET /api/v2/alerts/groups"
+        | "GET /api/v2/status"
+        | "GET /api/v2/silences"
+        | "GET /api/v2/silence/{id}"
+        | "GET /v1/alerts" => (ALL, Scope::Everything),
+        "POST /v1/silences"
+        | "DELETE /v1/silences/{id}"
+        | "POST /api/v2/silences"
+        | "DELETE /api/v2/silence/{id}"
+        | "POST /v1/alerts/{id}/retry"
+        | "POST /v1/sinks/{name}/retry"
+        | "POST /v1/alerts"
+        | "POST /v1/alerts/resolve"
+        | "POST /api/v2/alerts"
+        | "POST /v1/sinks/{name}/test" => (ALERTERS, Scope::Everything),
         "GET /v1/jobs"
         | "GET /v1/jobs/{name}/runs"
         | "GET /v1/workspaces"
@@ -148,6 +163,8 @@ async fn every_route_but_the_probes_needs_a_token_with_its_role_and_scope() {
             let body = match pattern.rsplit('/').next().unwrap() {
                 "alerts" | "resolve" if pattern.starts_with("/v1") => json!({ "name": "x" }),
                 "alerts" => json!([]),
+                "silences" if pattern.starts_with("/v1") => json!({ "name": "x", "for": "1h", "reason": "x" }),
+                "silences" => json!({ "matchers": [], "endsAt": "2030-01-01T00:00:00Z", "comment": "x" }),
                 "tokens" => json!({ "name": "made", "role": "read" }),
                 "{id}" => json!({ "sandbox_id": "x", "state": "gone" }),
                 "start" | "renew" => json!({ "token": lease }),

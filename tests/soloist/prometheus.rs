@@ -84,6 +84,49 @@ async fn prometheus_fires_once_and_resolves_once() {
 }
 
 #[actix::test]
+async fn with_two_replicas_a_rule_fires_once_outlasts_their_downtime_and_is_resolved_when_it_is_removed() {
+    let (world, sink, address) = (World::new(), Far::start(), own_address());
+    let mut replicas = world.replicas::<2>(&sink.sink("ops")).await;
+    let write_rules = |rules: Value| {
+        fs::write(world.path("rules.json"), json!({ "groups": [{ "name": "all", "rules": rules }] }).to_string())
+    };
+    let config = json!({
+        "global": { "evaluation_interval": "1s" },
+        "rule_files": ["rules.json"],
+        "alerting": { "alertmanagers": [{ "static_configs": [{ "targets": [replicas[0].address, replicas[1].address] }] }] },
+    });
+    write_rules(json!([{ "alert": "Always", "expr": "vector(1)" }])).unwrap();
+    fs::write(world.path("prometheus.json"), config.to_string()).unwrap();
+    let mut command = Command::new("prometheus");
+    // Each alert then ends four seconds after it was sent.
+    command.args(["--config.file=prometheus.json", "--storage.tsdb.path=tsdb", "--rules.alert.resend-delay=500ms"]);
+    command.arg(format!("--web.listen-address={address}")).current_dir(world.folder.path());
+    let mut prometheus = Process::listening(&mut command, address).await;
+    let repeats = async |count: u32| {
+        until("it is repeated", async || world.count(&format!("incidents WHERE count > {count}")).await == 1).await
+    };
+    repeats(4).await;
+    for replica in &mut replicas {
+        replica.stop().await;
+    }
+    until("its end has passed", async || {
+        world.count("incidents WHERE ends_at < now() - interval '2 seconds'").await == 1
+    })
+    .await;
+    let before: u32 = world.sql("SELECT count FROM incidents").await[0].parse().unwrap();
+    for replica in &mut replicas {
+        replica.start().await;
+    }
+    repeats(before + 16).await;
+    assert_eq!(sink.calls().len(), 1);
+    write_rules(json!([])).unwrap();
+    prometheus.signal(nix::sys::signal::Signal::SIGHUP);
+    sink.takes("Always", 2).await;
+    pause(2000).await;
+    assert_eq!(each(&sink.taken("Always"), "status"), ["firing", "resolved"]);
+}
+
+#[actix::test]
 async fn an_old_resolve_closes_no_newer_firing_and_valid_alerts_outlive_invalid_ones() {
     let (world, sink) = (World::new(), Far::start());
     let a = receiver(&world, &sink).await;

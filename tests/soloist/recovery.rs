@@ -205,7 +205,7 @@ async fn the_command_line_asks_before_a_delete_and_tells_of_a_dead_replica() {
     assert!(b.cli(&["status", "--url", "soloist.example.com:7654"]).await.exits(1).err.contains("https://HOST"));
 
     world.started(&a.run("shop", "gate").await).await;
-    assert!(b.app("shop").await["silence"].is_null());
+    assert!(b.app("shop").await["absence"].is_null());
     a.kill();
     until("it gives a hint", async || {
         b.cli(&["status", "shop"]).await.out.contains("may be dead. Unless it comes back")

@@ -1,6 +1,10 @@
 //! The AlertActor: starts each raise, and owns what this replica knows of alerts and has not stored yet.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult, ResponseActFuture, ResponseFuture,
@@ -9,7 +13,7 @@ use actix::{
 use tokio::{sync::oneshot, task::JoinSet, time::Instant};
 use uuid::Uuid;
 
-use super::{Backlog, Finding, Memory, NewAlert, RaiseOutcome, Raiser, Unrecorded, WindowKey, sql};
+use super::{Backlog, Finding, Memory, NewAlert, RaiseOutcome, Raiser, Unrecorded, Window, WindowKey, sql};
 use crate::{
     delivery::{Sinks, WindowsEnded},
     runtime::{POLL, Periodic, Ticker, takes_ticks},
@@ -27,7 +31,7 @@ pub(crate) struct AlertActor {
     memory: Memory,
     unrecorded: Backlog,
     /// Duplicates that are not counted in the database yet, by the alert that held them back.
-    duplicates: HashMap<Uuid, i64>,
+    duplicates: HashMap<Uuid, sql::Duplicates>,
     ticker: Ticker,
 }
 
@@ -44,9 +48,14 @@ impl AlertActor {
         }
     }
 
-    fn count(&mut self, holder: Uuid, duplicates: i64) {
+    fn count(&mut self, holder: Uuid, more: sql::Duplicates) {
         if self.duplicates.len() < MAX_COUNTED || self.duplicates.contains_key(&holder) {
-            *self.duplicates.entry(holder).or_default() += duplicates;
+            let all = self.duplicates.entry(holder).or_default();
+            *all = sql::Duplicates {
+                count: all.count + more.count,
+                uncounted: all.uncounted + more.uncounted,
+                latest: all.latest.max(more.latest),
+            };
         }
     }
 
@@ -55,8 +64,11 @@ impl AlertActor {
         let store = async move {
             let mut left = Vec::new();
             for part in counts.chunks(COUNTS_AT_ONCE) {
-                match sql::count_suppressed(&db, part).await {
-                    Ok(locked) => left.extend(locked),
+                match sql::count_duplicates(&db, part).await {
+                    Ok(locked) => {
+                        let locked: HashSet<Uuid> = locked.into_iter().collect();
+                        left.extend(part.iter().filter(|(holder, _)| locked.contains(holder)).copied());
+                    }
                     Err(StoreError::NotSent(_) | StoreError::Contended) => left.extend(part),
                     // They may have been counted, and must not be counted twice.
                     Err(_) => {}
@@ -187,15 +199,14 @@ impl Handler<ClaimInMemory> for AlertActor {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct CountDuplicate {
-    pub holder: Uuid,
-}
+pub(super) struct CountDuplicate(pub Window);
 
 impl Handler<CountDuplicate> for AlertActor {
     type Result = ();
 
-    fn handle(&mut self, CountDuplicate { holder }: CountDuplicate, _: &mut Context<Self>) {
-        self.count(holder, 1);
+    fn handle(&mut self, CountDuplicate(window): CountDuplicate, _: &mut Context<Self>) {
+        let (uncounted, latest) = ((!window.is_counted).into(), self.raiser.db.clock().now());
+        self.count(window.holder, sql::Duplicates { count: 1, uncounted, latest });
     }
 }
 

@@ -17,12 +17,16 @@ const RIVAL_LIMIT: Duration = Duration::from_secs(14);
 pub(crate) enum Finding {
     /// It is a P0, which has no window.
     NoWindow,
+    /// As far as this replica knows. A silenced alert holds no window in memory or Redis, which would outlast the silence.
+    Silenced,
     /// What this replica remembers of the window.
     Memory(WindowState),
     /// Whether Redis granted the claim. None if it did not answer.
     Redis(Option<bool>),
     /// PostgreSQL has the alert.
     Recorded,
+    /// PostgreSQL has it, and keeps it from the sinks until its silence ends.
+    Withheld,
     /// PostgreSQL did not take the alert, since its window is held.
     NotRecorded,
     WindowHeld(Window),
@@ -37,6 +41,9 @@ pub(crate) enum Finding {
 pub(crate) struct Window {
     pub holder: Uuid,
     pub rest: Duration,
+    /// The incident has this repeat already.
+    pub is_counted: bool,
+    pub is_silenced: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -49,6 +56,7 @@ pub(super) enum Step {
     WaitAndFindWindow,
     DeliverDirectly,
     Accept,
+    Withhold,
     /// With the window, if PostgreSQL showed it.
     Suppress(Option<Window>),
     Refuse(Error),
@@ -58,6 +66,7 @@ pub(super) enum Step {
 pub(super) fn decide(finding: Finding, elapsed: Duration) -> Step {
     match finding {
         Finding::Recorded => Step::Accept,
+        Finding::Withheld => Step::Withhold,
         Finding::WindowHeld(window) => Step::Suppress(Some(window)),
         Finding::WithoutPostgres(WindowState::Held) => Step::Suppress(None),
         Finding::WithoutPostgres(WindowState::Free) => Step::DeliverDirectly,
@@ -66,7 +75,9 @@ pub(super) fn decide(finding: Finding, elapsed: Duration) -> Step {
             Code::Unavailable,
             "Another caller is still sending this alert. Raise it again shortly.",
         )),
-        Finding::Memory(WindowState::Held) | Finding::Redis(Some(false)) | Finding::NotRecorded => Step::FindWindow,
+        Finding::Silenced | Finding::Memory(WindowState::Held) | Finding::Redis(Some(false)) | Finding::NotRecorded => {
+            Step::FindWindow
+        }
         Finding::Memory(_) => Step::ClaimInRedis,
         Finding::NoWindow | Finding::Redis(_) | Finding::WindowFree => Step::Record,
         Finding::PostgresFailed(StoreError::Contended) if elapsed < STORE_LIMIT => Step::Record,

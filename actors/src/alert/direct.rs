@@ -15,7 +15,7 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{NewAlert, RaiseOutcome, Raiser, RecordLater, Remember};
+use super::{NewAlert, RaiseOutcome, Raiser, RecordLater, Remember, WindowKey};
 use crate::{
     delivery::{Destination, Notification, Reached, SinkError, retry_pause},
     store::{BRIEF_CLAIM, Holding, WindowState},
@@ -24,12 +24,13 @@ use crate::{
 
 const MAX_UNRECORDED_BYTES: usize = 64 << 20;
 
-/// An alert that has reached somebody, and is not in PostgreSQL yet.
+/// An alert that has reached somebody or is silenced, and is not in PostgreSQL yet.
 #[derive(Clone)]
 pub(crate) struct Unrecorded {
     pub alert: Arc<NewAlert>,
     pub raised: Instant,
     pub sinks: Vec<Progress>,
+    pub silence: Option<Uuid>,
 }
 
 /// How far the alert has got at one sink.
@@ -41,6 +42,10 @@ pub(crate) struct Progress {
 }
 
 impl Unrecorded {
+    fn silenced_window(&self) -> Option<WindowKey> {
+        self.silence.and(self.alert.window_key())
+    }
+
     /// With an allowance for its tasks.
     fn size(&self) -> usize {
         4096 + 2 * self.alert.size()
@@ -52,10 +57,15 @@ impl Unrecorded {
 pub(super) struct Backlog {
     alerts: VecDeque<(Unrecorded, JoinSet<()>)>,
     bytes: usize,
+    /// The windows of the silenced ones. Their repeats are not kept.
+    silenced: HashSet<WindowKey>,
 }
 
 impl Backlog {
     pub fn push(&mut self, alert: Unrecorded, attempts: JoinSet<()>) {
+        if alert.silenced_window().is_some_and(|window| !self.silenced.insert(window)) {
+            return;
+        }
         self.bytes += alert.size();
         self.alerts.push_back((alert, attempts));
         while self.bytes > MAX_UNRECORDED_BYTES
@@ -70,8 +80,10 @@ impl Backlog {
     }
 
     pub fn remove_if_oldest(&mut self, id: Uuid) {
-        self.bytes -=
-            self.alerts.pop_front_if(|(oldest, _)| oldest.alert.id == id).map_or(0, |(oldest, _)| oldest.size());
+        if let Some((oldest, _)) = self.alerts.pop_front_if(|(oldest, _)| oldest.alert.id == id) {
+            self.bytes -= oldest.size();
+            oldest.silenced_window().map(|window| self.silenced.remove(&window));
+        }
     }
 }
 
@@ -129,7 +141,7 @@ impl Raiser {
             return Err(Error::new(Code::Unavailable, detail));
         }
         self.hold(alert.window_key(), alert.window, Some(Holding::Always));
-        self.actor.do_send(RecordLater(Unrecorded { alert: alert.clone(), raised, sinks }, attempts));
+        self.actor.do_send(RecordLater(Unrecorded { alert: alert.clone(), raised, sinks, silence: None }, attempts));
         Ok(RaiseOutcome::Accepted { id: alert.id })
     }
 

@@ -8,14 +8,14 @@ use uuid::Uuid;
 use actix::Addr;
 
 use super::{
-    Alert, AlertActor, Change, Decide, ListAlerts, NewAlert, OwnAlert, OwnAlerts, PrometheusAlert, Raise, RaiseOutcome,
-    Raiser, Resolve, ResolveOutcome, SinkAnswer, Store, TestSink, sql,
+    Alert, AlertActor, Change, Decide, IncidentActor, ListAlerts, NewAlert, OwnAlert, OwnAlerts, PrometheusAlert,
+    Raise, RaiseOutcome, Raiser, Resolve, ResolveOutcome, RetryDeliveries, SinkAnswer, Store, TestSink, sql,
 };
 use crate::{
     delivery::Destination,
     runtime::{Forwarder, Outcomes, Threads},
-    store::{Batcher, Db, Redis},
-    value::{Error, Page, Result},
+    store::{Batcher, Db, Redis, Wakeups},
+    value::{Error, Name, Page, Result, Retry},
 };
 
 pub(crate) struct Alerts {
@@ -32,15 +32,20 @@ impl Alerts {
         redis: Redis,
         destinations: Arc<[Arc<Destination>]>,
         own: OwnAlerts,
+        incidents: Addr<IncidentActor>,
         outcomes: Outcomes,
         threads: &Threads,
     ) -> Self {
-        let (runtime, actor) = (&threads.actors.runtime, own.actor.clone());
-        let records = Batcher::start(sql::Records { db: db.clone(), destinations: destinations.clone() }, runtime);
-        let windows = Batcher::start(sql::FindWindows(db.clone()), runtime);
+        let (runtime, actor, silences) = (&threads.actors.runtime, own.actor.clone(), own.silences.clone());
+        let records = Batcher::start(
+            sql::Records { db: db.clone(), destinations: destinations.clone(), silences: silences.clone() },
+            runtime,
+        );
+        let windows = Batcher::start(sql::FindWindows { db: db.clone(), silences: silences.clone() }, runtime);
         let resolves =
             Batcher::start(sql::Resolves { db: db.clone(), sinks: own.sinks.clone(), actor: actor.clone() }, runtime);
-        let raiser = Arc::new(Raiser { db, redis, destinations, records, windows, actor, outcomes });
+        let raiser =
+            Arc::new(Raiser { db, redis, destinations, records, windows, actor, incidents, silences, outcomes });
         Self { actor: Arc::new(own.actor.clone()), raiser, resolves, own, forwarder: threads.to_actors.clone() }
     }
 
@@ -73,18 +78,48 @@ impl Alerts {
         }
     }
 
-    pub async fn list(&self, ListAlerts { name, paging, .. }: ListAlerts) -> Result<Page<Alert>> {
-        let before = paging.position()?.unwrap_or(Uuid::max());
-        let alerts = sql::list_alerts(&self.raiser.db, name.as_ref(), before, paging.rows()?).await?;
-        Ok(paging.page(alerts, |alert| alert.id.to_string()))
+    pub async fn list(&self, list: ListAlerts) -> Result<Page<Alert>> {
+        let (before, rows) = (list.paging.position()?.unwrap_or(Uuid::max()), list.paging.rows()?);
+        Ok(list
+            .paging
+            .page(sql::list_alerts(&self.raiser.db, &list, before, rows).await?, |alert| alert.id.to_string()))
+    }
+
+    fn destination(&self, name: &Name) -> Result<&Arc<Destination>> {
+        self.raiser.destinations.iter().find(|destination| destination.config.name == *name).ok_or_else(|| {
+            let known: Vec<&str> = self.own.sinks.iter().map(|sink| sink.name.as_str()).collect();
+            Error::not_found(format!("There is no sink {name}. Choose one of: {}.", known.join(", ")))
+        })
+    }
+
+    pub async fn retry(&self, request: RetryDeliveries, by: &str, wakeups: &Wakeups) -> Result<Retry> {
+        let sinks = match (&request.sink, request.alert) {
+            (Some(sink), _) => vec![self.destination(sink)?.config.name.as_str()],
+            (None, Some(_)) => self.own.sinks.iter().map(|sink| sink.name.as_str()).collect(),
+            (None, None) => {
+                return Err(Error::invalid("Name the alert or the sink whose failed deliveries are to be sent again."));
+            }
+        };
+        let (mut retry, mut next) =
+            (Retry { alert: request.alert, sink: request.sink.clone(), retried: 0, outdated: 0 }, Some(Uuid::nil()));
+        while let Some(after) = next {
+            let step = sql::retry_deliveries(&self.raiser.db, &request, &sinks, after, by).await?.ok_or_else(|| {
+                Error::not_found(format!(
+                    "There is no alert {}. List the alerts to see their ids.",
+                    request.alert.unwrap_or_default()
+                ))
+            })?;
+            (retry.retried, retry.outdated, next) =
+                (retry.retried + step.retried, retry.outdated + step.outdated, step.after);
+            self.own.sinks.wake();
+            wakeups.wrote_events();
+        }
+        tracing::info!(by, alert = ?request.alert, ?sinks, retry.retried, "failed deliveries retried");
+        Ok(retry)
     }
 
     pub async fn test_sink(&self, TestSink(name): TestSink) -> Result<SinkAnswer> {
-        let destination =
-            self.raiser.destinations.iter().find(|destination| destination.config.name == name).ok_or_else(|| {
-                let known: Vec<&str> = self.own.sinks.iter().map(|sink| sink.name.as_str()).collect();
-                Error::not_found(format!("There is no sink {name}. Choose one of: {}.", known.join(", ")))
-            })?;
+        let destination = self.destination(&name)?;
         let alert =
             self.own.prepare(OwnAlert::SINK_TEST.about("", "This is a test of the sink. Nothing is wrong.".into()));
         let result = destination.clone().send_directly(alert.notification(self.raiser.db.clock().now())).await;

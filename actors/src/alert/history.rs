@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::value::{AlertName, AlertStatus, Labels, Paging, Rest, Severity, Subject};
+use crate::value::{AlertName, AlertStatus, Labels, Name, Paging, Rest, Severity, Subject};
 
 /// An alert or a resolve that was accepted.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -24,6 +24,9 @@ pub struct Alert {
     pub window_until: Option<Timestamp>,
     /// How many duplicates it held back.
     pub suppressed: i64,
+    /// The silence that held it back. If it still fired at the end of that, it went out as a new alert.
+    #[serde(default)]
+    pub silenced_by: Option<Uuid>,
     pub deliveries: Vec<Delivery>,
 }
 
@@ -52,7 +55,18 @@ pub enum DeliveryStatus {
 #[derive(Clone, Debug, Default)]
 pub struct ListAlerts {
     pub name: Option<AlertName>,
+    /// Only those whose delivery to this sink has failed.
+    pub failed_at: Option<Name>,
     pub paging: Paging,
+    #[doc(hidden)]
+    pub _rest: Rest,
+}
+
+/// Sends failed deliveries again, under their ids. Name an alert, a sink or both.
+#[derive(Clone, Debug, Default)]
+pub struct RetryDeliveries {
+    pub alert: Option<Uuid>,
+    pub sink: Option<Name>,
     #[doc(hidden)]
     pub _rest: Rest,
 }

@@ -24,6 +24,9 @@ pub struct Raise {
     /// When the sender says that this firing began. No resolve that ended earlier closes it.
     #[serde(skip)]
     pub started_at: Option<Timestamp>,
+    /// It is resolved when this passes, unless a repeat brings another end.
+    #[serde(skip)]
+    pub ends_at: Option<Timestamp>,
     #[doc(hidden)]
     #[serde(skip)]
     pub _rest: Rest,
@@ -39,6 +42,7 @@ impl Raise {
             window: None,
             labels: Labels::new(),
             started_at: None,
+            ends_at: None,
             _rest: Rest,
         }
     }
@@ -46,6 +50,7 @@ impl Raise {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RaiseOutcome {
     /// It is on record, or it was delivered.
     #[non_exhaustive]
@@ -53,6 +58,8 @@ pub enum RaiseOutcome {
         id: Uuid,
     },
     Duplicate,
+    /// It is on record, and goes out if it still fires when its silence ends.
+    Silenced,
 }
 
 /// Closes the windows of a name and subject, at every severity, and announces that once.

@@ -7,8 +7,10 @@
 mod actor;
 mod decide;
 mod direct;
+mod expiry;
 mod handle;
 mod history;
+mod incidents;
 mod memory;
 mod message;
 mod outage;
@@ -16,8 +18,9 @@ mod own;
 mod policy;
 mod prometheus;
 mod raise;
+mod silence;
 pub(crate) mod sql;
 
 use self::memory::*;
-pub(crate) use self::{actor::*, decide::*, direct::*, handle::*, outage::*, own::*, policy::*, raise::*};
-pub use self::{history::*, message::*, prometheus::*};
+pub(crate) use self::{actor::*, decide::*, direct::*, expiry::*, handle::*, outage::*, own::*, policy::*, raise::*};
+pub use self::{history::*, incidents::*, message::*, prometheus::*, silence::*};

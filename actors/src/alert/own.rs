@@ -4,13 +4,13 @@ use actix::Addr;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{AlertActor, Decide, NewAlert, Raise};
+use super::{AlertActor, Decide, NewAlert, Raise, Silences};
 use crate::{
     delivery::{
         Notification, SinkConfig, Sinks,
         sql::{Content, Taken},
     },
-    value::{AlertName, AlertSettings, AppId, Mask, Name, Severity, Subject, Trusted, digest},
+    value::{AlertName, AlertSettings, AppId, Mask, Name, Severity, Subject, Trusted, digest, shorten},
 };
 
 pub(crate) struct OwnAlert {
@@ -72,6 +72,7 @@ pub(crate) struct OwnAlerts {
     pub mask: Mask,
     pub sinks: Sinks,
     pub actor: Addr<AlertActor>,
+    pub silences: Silences,
 }
 
 impl OwnAlerts {
@@ -91,18 +92,24 @@ impl OwnAlerts {
 
     /// `delivery_failed`, for the other sinks. A failure to report a failure is not reported.
     pub fn for_failed_delivery(&self, sink: &Name, delivery: &Taken, cause: &str) -> Option<Value> {
-        let what = match &delivery.content {
+        let (what, advice) = match &delivery.content {
             Content::Alert(alert) if alert.name.as_str() == OwnAlert::DELIVERY_FAILED.name => return None,
-            Content::Alert(alert) => format!("alert {}", alert.name),
-            Content::Event(event) => format!("event {} ({})", event.id, event.kind),
+            Content::Alert(Notification { name, subject, alert_id, .. }) => (
+                format!("alert {} ({alert_id})", format!("{name} {}", shorten(subject.as_str(), 200)).trim_end()),
+                format!(
+                    " `soloist alert list --failed {sink}` lists all that have failed, and `soloist alert retry --sink {sink}` sends them again."
+                ),
+            ),
+            Content::Event(event) => (format!("event {} ({})", event.id, event.kind), String::new()),
         };
-        let message = format!("The sink {sink} did not take the {what}: {cause}. Check its settings.");
+        let message = format!("The sink {sink} did not take the {what}: {cause}. Check its settings.{advice}");
         let others = self.sinks.iter().filter(|other| other.name != *sink);
         Some(self.for_sinks(delivery.key, OwnAlert::DELIVERY_FAILED.about(sink.as_str(), message), others))
     }
 
     fn for_sinks<'a>(&self, about: Uuid, raise: Raise, sinks: impl Iterator<Item = &'a SinkConfig>) -> Value {
-        let mut alert = self.prepare(raise).json(sinks);
+        let alert = self.prepare(raise);
+        let mut alert = alert.json(sinks, self.silences.holding(alert.target()));
         alert["about"] = json!(about);
         alert
     }

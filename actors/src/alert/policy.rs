@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{OwnAlert, Raise, deployment_in};
+use super::{OwnAlert, Raise, Target, deployment_in, sql::StoredAlert};
 use crate::{
     delivery::{Notification, Reached, SinkConfig},
     value::{
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const MAX_MESSAGE: usize = 256 * 1024;
+/// The year 9000. Senders write later ones for "never", and those would overflow as they are moved on.
+const LATEST_END: Timestamp = Timestamp::constant(221_845_392_000, 0);
 const MAX_LABELS: usize = 1000;
 
 fn window_of(name: &AlertName, settings: &AlertSettings) -> Period {
@@ -29,6 +31,11 @@ fn window_of(name: &AlertName, settings: &AlertSettings) -> Period {
 
 fn texts(labels: &Labels) -> impl Iterator<Item = &String> {
     labels.iter().flat_map(|(name, value)| [name, value])
+}
+
+/// Whether the sink takes such an alert, whatever its severity.
+pub(super) fn has_name_for(sink: &SinkConfig, name: &AlertName, subject: &Subject, key: Uuid) -> bool {
+    sink.filter.takes_name(name, deployment_in(name, subject, key).map(|(app, _)| app).as_ref())
 }
 
 /// One window: a name and subject at one severity.
@@ -60,7 +67,11 @@ pub(crate) struct NewAlert {
     pub message: String,
     pub labels: Labels,
     pub window: Duration,
+    /// How long its incident fires without a repeat. That is the window, even where it holds none.
+    pub lasts: Duration,
     pub started_at: Option<Timestamp>,
+    /// For a resolve, the end that has passed, if that is its cause.
+    pub ends_at: Option<Timestamp>,
 }
 
 impl NewAlert {
@@ -87,11 +98,14 @@ impl NewAlert {
 
     /// An alert of Soloist's own.
     pub fn own(raise: Raise, settings: &AlertSettings, mask: &Mask) -> Self {
-        let subject = raise.subject.unwrap_or_default();
+        let (subject, window) =
+            (raise.subject.unwrap_or_default(), raise.window.unwrap_or_else(|| window_of(&raise.name, settings)).0);
         Self {
             id: Uuid::now_v7(),
             key: digest(&[raise.name.as_str(), subject.as_str()]),
-            window: raise.window.unwrap_or_else(|| window_of(&raise.name, settings)).0,
+            window,
+            lasts: window,
+            ends_at: raise.ends_at.map(|end| end.clamp(Timestamp::UNIX_EPOCH, LATEST_END)),
             message: mask.apply(raise.message.as_deref().unwrap_or_default()).into_owned(),
             name: raise.name,
             subject,
@@ -99,6 +113,19 @@ impl NewAlert {
             labels: raise.labels,
             started_at: raise.started_at.map(|start| start.max(Timestamp::UNIX_EPOCH)),
         }
+    }
+
+    /// A new alert or resolve like one on record.
+    pub fn again(stored: StoredAlert) -> Self {
+        let StoredAlert { key, name, subject, severity, message, labels, seconds, ends_at, .. } = stored;
+        let (id, labels, window) =
+            (Uuid::now_v7(), labels.unwrap_or_default(), Duration::try_from_secs_f64(seconds).unwrap_or_default());
+        Self { id, key, name, subject, severity, message, labels, window, lasts: window, started_at: None, ends_at }
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        let labels = Some(&self.labels).filter(|labels| !labels.is_empty());
+        Target { name: &self.name, subject: &self.subject, severity: self.severity, labels }
     }
 
     /// None for P0, which has no window.
@@ -112,8 +139,7 @@ impl NewAlert {
 
     /// A resolve goes by this alone: only the database knows the severity that was raised.
     fn has_name_for(&self, sink: &SinkConfig) -> bool {
-        let app = deployment_in(&self.name, &self.subject, self.key).map(|(app, _)| app);
-        sink.filter.takes_name(&self.name, app.as_ref())
+        has_name_for(sink, &self.name, &self.subject, self.key)
     }
 
     /// For SQL: a `y` or an `n` for each alert, by its name. None if the sink takes them all.
@@ -150,7 +176,7 @@ impl NewAlert {
     }
 
     /// As the SQL functions take it in JSON, for these sinks.
-    pub fn json<'a>(&self, sinks: impl Iterator<Item = &'a SinkConfig>) -> Value {
+    pub fn json<'a>(&self, sinks: impl Iterator<Item = &'a SinkConfig>, silence: Option<Uuid>) -> Value {
         let (sinks, floors): (Vec<&Name>, Vec<i16>) = sinks
             .filter(|sink| self.has_name_for(sink))
             .map(|sink| (&sink.name, sink.filter.min_severity as i16))
@@ -159,6 +185,7 @@ impl NewAlert {
             "id": self.id, "key": self.key, "name": self.name, "subject": self.subject,
             "severity": self.severity as i16, "message": self.message, "labels": self.labels_json(),
             "seconds": self.window.as_secs_f64(), "start": self.started_at, "sinks": sinks, "floors": floors,
+            "ends": self.ends_at, "lasts": self.lasts.as_secs_f64(), "silence": silence,
         })
     }
 

@@ -46,7 +46,7 @@ impl PrometheusAlert {
         }
         Ok(match end.filter(|end| now.is_some_and(|now| *end <= now)) {
             Some(end) => Change::Ends(Resolve { ended_at: Some(end), ..raise.into() }),
-            None => Change::Fires(Raise { started_at: start, ..raise }),
+            None => Change::Fires(Raise { started_at: start, ends_at: end, ..raise }),
         })
     }
 

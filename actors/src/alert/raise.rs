@@ -3,11 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use actix::Addr;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
-    AlertActor, ClaimInMemory, CountDuplicate, Finding, NewAlert, RaiseOutcome, Remember, Step, Window, WindowKey,
-    decide, sql,
+    AlertActor, ClaimInMemory, CountDuplicate, Finding, IncidentActor, MissedRepeat, NewAlert, RaiseOutcome,
+    RecordLater, Remember, Silences, Step, Unrecorded, Window, WindowKey, decide, sql,
 };
 use crate::{
     delivery::{Destination, RETRIES},
@@ -27,6 +30,8 @@ pub(crate) struct Raiser {
     pub records: Batcher<sql::Records>,
     pub windows: Batcher<sql::FindWindows>,
     pub actor: Addr<AlertActor>,
+    pub incidents: Addr<IncidentActor>,
+    pub silences: Silences,
     pub outcomes: Outcomes,
 }
 
@@ -36,6 +41,7 @@ impl Raiser {
         self.outcomes.count(match outcome {
             Ok(RaiseOutcome::Accepted { .. }) => "accepted",
             Ok(RaiseOutcome::Duplicate) => "duplicate",
+            Ok(RaiseOutcome::Silenced) => "silenced",
             Err(_) => "refused",
         });
         outcome
@@ -54,6 +60,9 @@ impl Raiser {
         let (began, window_key) = (Instant::now(), alert.window_key());
         let is_remembered = matches!(finding, Finding::Memory(WindowState::Held));
         let mut redis_claim = None;
+        if self.silences.holding(alert.target()).is_some() {
+            finding = Finding::Silenced;
+        }
         loop {
             finding = match decide(finding, began.elapsed()) {
                 Step::ClaimInRedis => {
@@ -69,6 +78,12 @@ impl Raiser {
                     self.ask_postgres(|| self.windows.call(alert.clone())).await
                 }
                 Step::ClaimWithoutPostgres => {
+                    alert.ends_at.inspect(|_| self.incidents.do_send(MissedRepeat));
+                    if let silence @ Some(_) = self.silences.holding(alert.target()) {
+                        let unrecorded = Unrecorded { alert, raised: began, sinks: Vec::new(), silence };
+                        self.actor.do_send(RecordLater(unrecorded, JoinSet::new()));
+                        return Ok(RaiseOutcome::Silenced);
+                    }
                     Finding::WithoutPostgres(Box::pin(self.claim_without_postgres(&alert)).await)
                 }
                 Step::DeliverDirectly => return Box::pin(self.deliver_directly(alert)).await,
@@ -77,15 +92,23 @@ impl Raiser {
                     self.hold(window_key, alert.window, Some(holding));
                     return Ok(RaiseOutcome::Accepted { id: alert.id });
                 }
+                Step::Withhold => return Ok(RaiseOutcome::Silenced),
+                Step::Suppress(Some(window @ Window { is_silenced: true, .. })) => {
+                    self.actor.do_send(CountDuplicate(window));
+                    return Ok(RaiseOutcome::Silenced);
+                }
                 Step::Suppress(window) => {
-                    if let Some(Window { holder, rest }) = window {
+                    if let Some(window @ Window { rest, .. }) = window {
                         let in_redis = (redis_claim == Some(true)).then_some(Holding::UnlessForgotten);
                         self.hold(window_key.filter(|_| !is_remembered), rest, in_redis);
-                        self.actor.do_send(CountDuplicate { holder });
+                        self.actor.do_send(CountDuplicate(window));
                     }
                     return Ok(RaiseOutcome::Duplicate);
                 }
-                Step::Refuse(error) => return Err(error),
+                Step::Refuse(error) => {
+                    alert.ends_at.inspect(|_| self.incidents.do_send(MissedRepeat));
+                    return Err(error);
+                }
             };
         }
     }

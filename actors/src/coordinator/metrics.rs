@@ -41,7 +41,7 @@ impl Counters {
         Self {
             publishes: Outcomes::new(&["accepted", "in_progress", "refused"]),
             builds: Outcomes::new(&["succeeded", "failed", "cancelled", "abandoned"]),
-            alerts: Outcomes::new(&["accepted", "duplicate", "refused"]),
+            alerts: Outcomes::new(&["accepted", "duplicate", "silenced", "refused"]),
             deliveries: Outcomes::new(&["delivered", "temporary_error", "permanent_error"]),
             job_runs: Outcomes::new(&["succeeded", "failed", "abandoned"]),
             build_seconds: Histogram::new(exponential_buckets(0.5, 2.0, 14)),
@@ -86,6 +86,7 @@ impl Metrics {
                 crate::job::sql::list_jobs(&self.db).await?,
                 crate::event::sql::feed_size(&self.db).await?,
                 crate::build::sql::queue_size(&self.db).await?,
+                crate::alert::sql::incident_counts(&self.db).await?,
             ))
         };
         let stored = timeout(READ_LIMIT, reads).await.ok().and_then(Result::ok);
@@ -111,7 +112,13 @@ impl Metrics {
         let restarts = health.actors.into_iter().map(|(name, actor)| (name, actor.restarts));
         registry.register("actor_restarts", "Restarts after a stop or a panic", counters("actor", restarts));
 
-        if let Some((mut depths, jobs, feed, queue)) = stored {
+        if let Some((mut depths, jobs, feed, queue, incidents)) = stored {
+            registry.register(
+                "incidents_firing",
+                "Incidents that fire, silenced ones included",
+                ConstGauge::new(incidents.firing),
+            );
+            registry.register("silences_active", "Silences that hold now", ConstGauge::new(incidents.silences));
             registry.register(
                 "queue_depth",
                 "Deployments that hold their app and have not started",

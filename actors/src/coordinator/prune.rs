@@ -42,6 +42,7 @@ impl Pruner {
         in_steps(|after| event::sql::prune_events(db, after, seconds)).await?;
         in_steps(|after| alert::sql::prune_alerts(db, after, seconds)).await?;
         in_steps(|after| alert::sql::prune_incidents(db, after, seconds)).await?;
+        in_steps(|after| alert::sql::prune_silences(db, after, seconds)).await?;
         in_steps(|after| job::sql::prune_runs(db, after, seconds)).await?;
         in_steps(|after| token::sql::prune_tokens(db, after)).await?;
         lease::sql::prune_replicas(db).await

@@ -8,7 +8,8 @@ use super::{GetHealth, GetMetrics, Health, HealthCheck, Metrics, Prune, Pruner};
 use crate::{
     access::{Action, Caller, Permission, Scope},
     alert::{
-        Alert, Alerts, ListAlerts, PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome, SinkAnswer, TestSink,
+        Alert, Alerts, CreateSilence, EndSilence, GetSilence, Incident, ListAlerts, ListIncidents, ListSilences,
+        PrometheusAlert, Raise, RaiseOutcome, Resolve, ResolveOutcome, RetryDeliveries, Silences, SinkAnswer, TestSink,
     },
     build::{AppendLog, CallerBuilds, FinishBuild, LeaseState, LogOffset, RenewLease, StartBuild},
     event::{EventPage, Feed, ListEvents},
@@ -18,8 +19,11 @@ use crate::{
         Apps, Cancel, DeleteApp, Deployments, Freeze, GetApp, GetDeployment, GetResult, ListApps, ListDeployments,
         LogPage, Publish, PublishOutcome, Publishing, ReadLog, ResetSequence, Rollback, Unfreeze,
     },
+    store::Wakeups,
     token::{CreateToken, ListTokens, NewToken, RevokeToken, Tokens},
-    value::{App, AppPattern, Deployment, Error, JobState, Page, Period, Result, Run, Token, Workspace},
+    value::{
+        App, AppPattern, Deployment, Error, JobState, Page, Period, Result, Retry, Run, Silence, Token, Workspace,
+    },
     workspace::{DeleteWorkspace, GetWorkspace, ListWorkspaces, PutWorkspace, Workspaces},
 };
 
@@ -67,6 +71,8 @@ pub struct Handlers {
     pub(super) feed: Feed,
     pub(super) tokens: Tokens,
     pub(super) alerts: Alerts,
+    pub(super) silences: Silences,
+    pub(super) wakeups: Wakeups,
     pub(super) jobs: Jobs,
     pub(super) workspaces: Workspaces,
     pub(super) presence: Presence,
@@ -162,6 +168,13 @@ requests! { |it, to, caller, by|
     PrometheusAlert => (), (Action::Alert, Scope::AllApps), to.alerts.take(it).await;
     TestSink => SinkAnswer, (Action::Alert, Scope::AllApps), to.alerts.test_sink(it).await;
     ListAlerts => Page<Alert>, (Action::ReadAlerts, Scope::AllApps), to.alerts.list(it).await;
+    ListIncidents => Page<Incident>, (Action::ReadAlerts, Scope::AllApps), to.alerts.list_incidents(it).await;
+    RetryDeliveries => Retry, (Action::Alert, Scope::AllApps), to.alerts.retry(it, by, &to.wakeups).await;
+
+    CreateSilence => Silence, (Action::Alert, Scope::AllApps), to.silences.create(it, by).await;
+    EndSilence => Silence, (Action::Alert, Scope::AllApps), to.silences.end(it, by).await;
+    GetSilence => Silence, (Action::ReadAlerts, Scope::AllApps), to.silences.get(it).await;
+    ListSilences => Page<Silence>, (Action::ReadAlerts, Scope::AllApps), to.silences.list(it).await;
 
     ListJobs => Page<JobState>, (Action::Read, Scope::AllApps), to.jobs.list().await;
     ListRuns => Page<Run>, (Action::Read, Scope::AllApps), to.jobs.list_runs(it).await;

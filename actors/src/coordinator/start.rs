@@ -7,7 +7,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Builder, Coordinator, Counters, Handlers, HealthCheck, Metrics, PruneActor, Pruner, Stopper};
 use crate::{
-    alert::{AlertActor, Alerts, OutageActor, OwnAlerts, deployment_of},
+    alert::{AlertActor, Alerts, IncidentActor, OutageActor, OwnAlerts, SilenceActor, Silences, deployment_of},
     build::{BuildActor, BuildRunner, BuildWriter, Builds, CallerBuilds, sql::Owner},
     delivery::{Destination, Outbox, SinkActor, Sinks, Texts},
     event::{Feed, FeedActor},
@@ -53,7 +53,10 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         Presence { db: db.clone(), wakeups: wakeups.clone(), replica, name, draining: shutdown.draining.clone() };
 
     // Alerts.
+    let (silence_box, incident_box) = (Mailbox::new(), Mailbox::new());
+    let silences = Silences::new(db.clone(), wakeups.clone(), silence_box.address());
     let own = OwnAlerts {
+        silences: silences.clone(),
         settings: settings.alerts.clone(),
         mask: mask.clone(),
         sinks: sinks.clone(),
@@ -65,8 +68,15 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
             Destination::new(config.clone(), outbox.clone(), mailbox.address(), shutdown.released.clone(), runtime)
         })
         .collect();
-    let alerts =
-        Alerts::new(db.clone(), redis.clone(), destinations.clone(), own.clone(), counters.alerts.clone(), &threads);
+    let alerts = Alerts::new(
+        db.clone(),
+        redis.clone(),
+        destinations.clone(),
+        own.clone(),
+        incident_box.address(),
+        counters.alerts.clone(),
+        &threads,
+    );
 
     // Jobs.
     if let Some((schedule, provider)) = provider {
@@ -142,6 +152,7 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         leases: heartbeat.clone().recipient(),
         jobs: reconciler_box.address().recipient(),
         alerts: alert_box.address().recipient(),
+        silences: silence_box.address().recipient(),
         tokens: token_box.address().recipient(),
         events: feed_box.address().recipient(),
     };
@@ -163,6 +174,8 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         alert_box,
         AlertActor::new(alerts.raiser.clone(), sinks.clone(), wakeups.clone()),
     );
+    supervisor.start("silences", actors, silence_box, SilenceActor::new(&silences, incident_box.address().recipient()));
+    supervisor.start("incidents", actors, incident_box, IncidentActor::new(&alerts));
     supervisor.start("outage", actors, Mailbox::new(), OutageActor::new(&alerts, settings.replica_name.clone()));
     supervisor.start("hints", actors, wakeup_box, WakeupActor::new(db.clone(), replica, subscribers));
     supervisor.start("freezes", actors, Mailbox::new(), FreezeActor::new(db.clone(), wakeups.clone()));
@@ -173,13 +186,15 @@ pub(super) async fn start(builder: Builder) -> Result<Coordinator> {
         supervisor.start("sink", actors, mailbox, SinkActor::new(destination.clone()));
     }
 
-    tokens.loaded().await;
+    tokio::join!(tokens.loaded(), silences.refreshed());
 
     let handlers = Handlers {
         apps: Apps::new(db.clone(), wakeups.clone(), runtime),
         deployments: Deployments::new(db.clone(), wakeups.clone(), shutdown.released.clone(), runtime),
         workspaces: Workspaces::new(db.clone(), wakeups.clone(), runtime),
-        jobs: Jobs { db: db.clone(), wakeups },
+        jobs: Jobs { db: db.clone(), wakeups: wakeups.clone() },
+        wakeups,
+        silences,
         metrics: Metrics { db: db.clone(), counters, heartbeat, sinks },
         health: HealthCheck { db, redis, mask, replica, draining: shutdown.draining.clone(), supervisor },
         publishing,

@@ -47,6 +47,8 @@ pub(crate) enum Wakeup {
     Events,
     /// A token was made or revoked.
     Tokens,
+    /// A silence was made, changed or ended.
+    Silences,
     /// A replica has started.
     Hello,
 }
@@ -59,6 +61,7 @@ pub(crate) struct Subscribers {
     pub alerts: Recipient<Wakeup>,
     pub events: Recipient<Wakeup>,
     pub tokens: Recipient<Wakeup>,
+    pub silences: Recipient<Wakeup>,
 }
 
 /// The address of the WakeupActor.
@@ -134,7 +137,9 @@ impl WakeupActor {
 
     fn send_unsent(&mut self) -> impl Future<Output = ()> + use<> {
         // A replica drops a whole payload that has a name it does not know, and format version 1 does not know these.
-        let apart = Vec::from_iter(self.unsent.extract_if(|wakeup| matches!(wakeup, Wakeup::Events | Wakeup::Tokens)));
+        let apart = Vec::from_iter(
+            self.unsent.extract_if(|wakeup| matches!(wakeup, Wakeup::Events | Wakeup::Tokens | Wakeup::Silences)),
+        );
         let (db, wakeups) = (self.db.clone(), Vec::from_iter(self.unsent.drain()));
         let payloads: Vec<String> = wakeups
             .chunks(IN_ONE_PAYLOAD)
@@ -198,6 +203,7 @@ impl Handler<Wakeup> for WakeupActor {
             Wakeup::Renew => self.subscribers.leases.do_send(wakeup),
             Wakeup::Jobs => self.subscribers.jobs.do_send(wakeup),
             Wakeup::Resolved(_) => self.subscribers.alerts.do_send(wakeup),
+            Wakeup::Silences => self.subscribers.silences.do_send(wakeup),
             Wakeup::Tokens => self.subscribers.tokens.do_send(wakeup),
             Wakeup::Events => self.subscribers.events.do_send(wakeup),
             Wakeup::Changed(id) => {

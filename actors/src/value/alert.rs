@@ -76,3 +76,17 @@ pub enum AlertStatus {
     Firing,
     Resolved,
 }
+
+/// What a retry of failed deliveries did.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Retry {
+    /// The alert that was named, if any.
+    pub alert: Option<uuid::Uuid>,
+    /// The sink that was named, if any.
+    pub sink: Option<super::Name>,
+    /// Deliveries that are being sent again.
+    pub retried: u64,
+    /// Those that stay failed, since a later alert or resolve has taken their place.
+    pub outdated: u64,
+}

@@ -25,13 +25,13 @@ pub struct App {
     /// The highest that was accepted. A publish with a lower one is refused.
     pub sequence: Option<i64>,
     /// Set while the replica or the caller that runs the holder is not heard from.
-    pub silence: Option<Silence>,
+    pub absence: Option<Absence>,
 }
 
 /// The time for which a build's owner has not been heard from.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
-pub struct Silence {
+pub struct Absence {
     pub since: Option<Timestamp>,
     /// When the build is abandoned, unless its owner is back by then. Null for one that another replica will adopt.
     pub abandoned_at: Option<Timestamp>,

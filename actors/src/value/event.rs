@@ -7,7 +7,10 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 use wildmatch::WildMatch;
 
-use super::{App, AppId, Deployment, Error, JobState, Result, Token, Trusted, UserName, Workspace, quote, text_type};
+use super::{
+    App, AppId, Deployment, Error, JobState, Result, Retry, Silence, Token, Trusted, UserName, Workspace, quote,
+    text_type,
+};
 
 const TYPES: &[&str] = &[
     "deployment.accepted",
@@ -30,6 +33,10 @@ const TYPES: &[&str] = &[
     "workspace.deleted",
     "token.created",
     "token.revoked",
+    "silence.created",
+    "silence.updated",
+    "silence.ended",
+    "retry.requested",
 ];
 
 text_type!(
@@ -134,6 +141,8 @@ enum DataSchema {
     Job(Box<JobState>),
     Workspace(Box<Workspace>),
     Token(Box<Token>),
+    Silence(Box<Silence>),
+    Retry(Box<Retry>),
 }
 
 /// What the event is about, as it then was. The part of the type before the dot names it.
@@ -146,6 +155,8 @@ pub enum EventData {
     Job(Box<JobState>),
     Workspace(Box<Workspace>),
     Token(Box<Token>),
+    Silence(Box<Silence>),
+    Retry(Box<Retry>),
     /// From a later release.
     Other(serde_json::Value),
 }
@@ -156,6 +167,8 @@ impl EventData {
             Some("deployment") => serde_json::from_str(json).map(Self::Deployment),
             Some("app") => serde_json::from_str(json).map(Self::App),
             Some("token") => serde_json::from_str(json).map(Self::Token),
+            Some("silence") => serde_json::from_str(json).map(Self::Silence),
+            Some("retry") => serde_json::from_str(json).map(Self::Retry),
             Some("job") => serde_json::from_str(json).map(Self::Job),
             Some("workspace") => serde_json::from_str(json).map(Self::Workspace),
             _ => serde_json::from_str(json).map(Self::Other),
@@ -216,6 +229,7 @@ impl Event {
                 it.cancelled_on_behalf_of.clone().filter(|_| it.cancelled_by.as_ref() == Some(&by))
             }
             (EventData::Deployment(it), _) => it.on_behalf_of.clone(),
+            (EventData::Silence(it), "silence.created" | "silence.updated") => it.on_behalf_of.clone(),
             (EventData::App(it), "app.frozen") => it.frozen.as_ref().and_then(|hold| hold.on_behalf_of.clone()),
             _ => None,
         };
@@ -239,6 +253,11 @@ impl Event {
         match &self.data {
             EventData::Deployment(deployment) => deployment.release(),
             EventData::Token(token) => token.name.to_string(),
+            EventData::Silence(silence) => silence.conditions(),
+            EventData::Retry(retry) => {
+                let named = retry.alert.map(|id| id.to_string()).or(retry.sink.as_ref().map(ToString::to_string));
+                format!("{} deliveries of {}", retry.retried, named.unwrap_or_default())
+            }
             EventData::Job(job) => job.name.to_string(),
             EventData::Workspace(workspace) => workspace.id.to_string(),
             _ => self.app.as_ref().map(AppId::to_string).unwrap_or_default(),
@@ -255,7 +274,8 @@ impl Event {
             EventData::Job(job) => Some(job.paused.as_ref()?.reason.as_ref()?.as_str()),
             EventData::Workspace(workspace) => (self.kind != "workspace.deleted").then_some(workspace.state.as_str()),
             EventData::Token(token) => Some(token.role.as_str()),
-            EventData::Other(_) => None,
+            EventData::Silence(silence) => Some(&silence.reason),
+            EventData::Retry(_) | EventData::Other(_) => None,
         }
     }
 }

@@ -12,13 +12,14 @@ mod page;
 mod params;
 mod period;
 mod settings;
+mod silence;
 mod text;
 mod token;
 mod workspace;
 
 pub use self::{
     alert::*, app::*, backoff::*, deployment::*, error::*, event::*, job::*, output::*, page::*, params::*, period::*,
-    settings::*, text::*, token::*, workspace::*,
+    settings::*, silence::*, text::*, token::*, workspace::*,
 };
 
 /// The last field of each struct that users write. They cannot name it, so they write `..Type::new(…)`,

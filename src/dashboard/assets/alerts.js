@@ -9,7 +9,7 @@ import { badge, heading, paged, table } from "./parts.js";
 /**
  * @typedef {{ sink: string, status: string, attempts: number, error: ?string }} Delivery
  * @typedef {{ name: string, subject: string, severity: string, status: string, message: string, raised_at: string,
- *   suppressed: number, deliveries: Delivery[] }} Alert
+ *   suppressed: number, silenced_by: ?string, deliveries: Delivery[] }} Alert
  */
 
 /** @param {Visit} visit */
@@ -31,14 +31,14 @@ export function alerts({ signal }) {
 }
 
 /** @param {Alert} alert */
-function cells({ name, subject, severity, status, message, raised_at, suppressed, deliveries }) {
+function cells({ name, subject, severity, status, message, raised_at, suppressed, silenced_by, deliveries }) {
   const title = h("div", {}, h("strong", {}, name), " ", h("span", { class: "muted" }, subject));
   return [
     status === "resolved" ? badge(status) : badge(severity.toLowerCase(), severity),
     h("div", {}, title, message && h("div", { class: "message", tabindex: message.length > 300 && "0" }, message)),
     when(raised_at),
     suppressed > 0 && `${suppressed.toLocaleString()} ×`,
-    h("div", { class: "stack" }, ...deliveries.map(delivery)),
+    silenced_by ? badge("paused", "silenced") : h("div", { class: "stack" }, ...deliveries.map(delivery)),
   ];
 }
 

@@ -7,7 +7,7 @@
  *   on_behalf_of: ?string, waiting?: { reason: string, ahead: number },
  *   created_at: string, started_at: ?string, finished_at: ?string }} Deployment
  * @typedef {{ app: string, slug: string, live: ?Deployment, running: ?Deployment, queued: ?Deployment, frozen: ?Hold,
- *   silence: ?{ since: ?string, abandoned_at: ?string } }} App
+ *   absence: ?{ since: ?string, abandoned_at: ?string } }} App
  * @typedef {{ name: string, role: string, apps: ?string[], signs_in: boolean }} Caller
  * @typedef {{ status: number, code: string, detail: string, deployment_id?: string, revision?: ?string,
  *   same_request?: boolean, rollback_to?: string, by?: string, choices?: { id: string, revision: ?string }[] }} Problem

@@ -100,12 +100,12 @@ export function app({ caller, signal, argument: id, item }) {
     const until = frozen?.until ? ` until ${new Date(frozen.until).toLocaleString()}` : "";
     const reason = frozen && `Frozen by ${who(frozen)}${until}${frozen.reason ? `: ${frozen.reason}` : ""}`;
     const owner = running?.runner === "caller" ? "caller" : "replica";
-    const silence = app?.silence && `The ${owner} that runs this build is not heard from, and may be dead.`;
+    const absence = app?.absence && `The ${owner} that runs this build is not heard from, and may be dead.`;
     const back = live && mayPublish && button("Roll back", () => rollBack(null));
     fill(
       top,
       heading(id, slug, back, freezer),
-      ...[reason, silence].map((text) => text && h("p", { class: "notice info" }, text)),
+      ...[reason, absence].map((text) => text && h("p", { class: "notice info" }, text)),
     );
     fill(
       slots,

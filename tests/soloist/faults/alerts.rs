@@ -64,7 +64,7 @@ impl Evidence<'_> {
     }
 
     /// Whether one of these faults struck this replica or its stores at that time, or the replica was seen to hang.
-    fn struck(&self, replica: usize, kinds: &[Kind], time: Range<Instant>) -> bool {
+    pub fn struck(&self, replica: usize, kinds: &[Kind], time: Range<Instant>) -> bool {
         let faults = self
             .struck
             .iter()

@@ -5,6 +5,7 @@
 mod alerts;
 mod callers;
 mod checker;
+mod episodes;
 mod feed;
 mod load;
 
@@ -140,8 +141,10 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
     }
     let (urls, done) = (Vec::from_iter(site.replicas.iter().map(Replica::url)), Cell::new(false));
     let load = Load::new(urls.clone(), if defect == Some(Defect::UnguardedAlerts) { 10 } else { 0 });
-    // The released version has no feed.
+    // The released version has no feed and no silences.
     let mut reader = std::env::var_os("UPGRADE_FROM").is_none().then(feed::Reader::default);
+    let clients = if reader.is_some() && defect.is_none() { 2 } else { 0 };
+    let episodes = join_all((0..clients).map(|client| episodes::run(&urls, seed * 100 + client, &done)));
     let read = OptionFuture::from(reader.as_mut().map(|reader| reader.follow(&urls, seed, &done)));
     let mut struck = Vec::new();
     let strike = async {
@@ -154,8 +157,9 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
     };
     let callers =
         (0..if remote.is_none() { 3 } else { 0 }).map(|caller| callers::run(&world, &urls, seed * 100 + caller, &done));
-    let (runs, ..) = tokio::join!(
+    let (runs, episodes, ..) = tokio::join!(
         join_all(callers),
+        episodes,
         strike,
         read,
         join_all((0..8).map(|client| load.run(seed * 100 + client, faults * 400, &done)))
@@ -164,6 +168,8 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
     // Everything must recover unaided.
     join_all(site.replicas.iter().map(Replica::ready)).await;
     until("each deployment has ended", async || world.count("deployments WHERE finished_at IS NULL").await == 0).await;
+    let due = "incidents WHERE ends_at IS NOT NULL OR key IN (SELECT key FROM withheld WHERE until <= now())";
+    until("each end has been dealt with", async || world.count(due).await == 0).await;
     until("the outbox is empty", async || world.count("outbox").await == 0).await;
     until("the job has caught up", async || world.count("jobs WHERE done_until > now()").await == 1).await;
     // They queue, since a request that a fault has held up can still arrive after its caller has given up.
@@ -178,16 +184,19 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
             )
             .await;
     }
-    let summary = Evidence {
+    let told = load.told();
+    let evidence = Evidence {
         world: &world,
         remote: remote.as_ref(),
         sink: &sink,
-        told: &load.told(),
+        told: &told,
         struck: &struck,
         replica: &site.replicas[0],
-    }
-    .check()
-    .await;
+    };
+    let summary = evidence.check().await;
+    let episodes = Vec::from_iter(episodes.into_iter().flatten());
+    let (exact, episodes) = (evidence.episodes(&episodes), episodes.len());
+    assert!(clients == 0 || exact > 0, "no episode's course was known");
     OptionFuture::from(reader.as_mut().map(|reader| reader.check(&site.replicas[0]))).await;
     let events = reader.map_or(0, |reader| reader.events.len());
     let (runs, started) = (runs.concat().len(), callers::check(&world, &runs.concat()).await);
@@ -195,7 +204,7 @@ async fn run(remote: Option<Orchestrator>, faults: u64, defect: Option<Defect>) 
     let mut kinds = BTreeMap::<Kind, usize>::new();
     struck.iter().for_each(|fault| *kinds.entry(fault.kind).or_default() += 1);
     println!(
-        "seed {seed}, {faults} faults {kinds:?}: no violation in {summary}, {events} events, {runs} runs of callers ({started} started)"
+        "seed {seed}, {faults} faults {kinds:?}: no violation in {summary}, {events} events, {runs} runs of callers ({started} started), {episodes} episodes ({exact} checked exactly)"
     );
 }
 

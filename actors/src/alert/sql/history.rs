@@ -1,20 +1,35 @@
 //! Reads the history of alerts, counts duplicates in it, and prunes it.
 
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::{
-    alert::Alert,
+    alert::{Alert, ListAlerts},
     store::{Db, Stored, call, column},
-    value::AlertName,
+    value::{AlertName, Name},
 };
 
-pub(crate) async fn list_alerts(db: &Db, name: Option<&AlertName>, before: Uuid, rows: i64) -> Stored<Vec<Alert>> {
-    call!(db, list_alerts(name: name.map(AlertName::as_str), before, rows)).list()
+pub(crate) async fn list_alerts(db: &Db, list: &ListAlerts, before: Uuid, rows: i64) -> Stored<Vec<Alert>> {
+    let (name, failed_at) = (list.name.as_ref().map(AlertName::as_str), list.failed_at.as_ref().map(Name::as_str));
+    call!(db, list_alerts(name, failed_at, before, rows)).list()
 }
 
-/// Adds each count to its alert. Gives back those whose alert is locked.
-pub(crate) async fn count_suppressed(db: &Db, counts: &[(Uuid, i64)]) -> Stored<Vec<(Uuid, i64)>> {
-    call!(db, count_suppressed(ids: column(counts, |(id, _)| *id), counts: column(counts, |(_, count)| *count))).list()
+/// The duplicates that one alert held back.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Duplicates {
+    pub count: i64,
+    /// Those that its incident does not know of yet.
+    pub uncounted: i64,
+    pub latest: Timestamp,
+}
+
+/// Gives the alerts that it left out because a row is locked.
+pub(crate) async fn count_duplicates(db: &Db, all: &[(Uuid, Duplicates)]) -> Stored<Vec<Uuid>> {
+    call!(db, count_duplicates(
+        ids: column(all, |(id, _)| *id), counts: column(all, |(_, it)| it.count),
+        uncounted: column(all, |(_, it)| it.uncounted), times: column(all, |(_, it)| it.latest),
+    ))
+    .list()
 }
 
 pub(crate) async fn prune_alerts(db: &Db, after: Uuid, seconds: f64) -> Stored<Option<Uuid>> {

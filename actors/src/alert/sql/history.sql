@@ -1,8 +1,14 @@
-CREATE FUNCTION list_alerts_vX(p_name text, p_before uuid, p_rows bigint) RETURNS SETOF json STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION list_alerts_vX(p_name text, p_failed_at text, p_before uuid, p_rows bigint) RETURNS SETOF json
+STABLE LANGUAGE plpgsql AS $$
 DECLARE
     v_ids uuid[];
 BEGIN
-    IF p_name IS NULL THEN
+    IF p_failed_at IS NOT NULL THEN
+        v_ids := ARRAY(
+            SELECT alert FROM deliveries d WHERE sink >= p_failed_at AND (sink, alert) < (p_failed_at, p_before) AND error IS NOT NULL
+                AND (p_name IS NULL OR p_name = (SELECT name FROM alerts WHERE id = d.alert))
+            ORDER BY sink DESC, alert DESC LIMIT p_rows);
+    ELSIF p_name IS NULL THEN
         v_ids := ARRAY(SELECT id FROM alerts WHERE id < p_before ORDER BY id DESC LIMIT p_rows);
     ELSE
         -- As a range, so that only the index on names can give this order.
@@ -18,6 +24,7 @@ BEGIN
     )
     SELECT to_json(shown) FROM (
         SELECT id, name, subject, 'P' || severity AS severity, status, message, labels, raised_at, window_until, suppressed,
+            silenced_by,
             ARRAY(SELECT to_json(d) FROM (
                 SELECT sink, CASE WHEN error IS NULL THEN 'delivered' ELSE 'failed' END AS status, attempts, error, finished_at
                 FROM deliveries WHERE alert = a.id
@@ -27,20 +34,32 @@ BEGIN
         FROM alerts a WHERE id = ANY (v_ids) ORDER BY id DESC) shown;
 END $$;
 
--- Gives back the counts of alerts whose rows are locked.
-CREATE FUNCTION count_suppressed_vX(p_ids uuid[], p_counts bigint[]) RETURNS SETOF json LANGUAGE plpgsql AS $$
+-- Adds duplicates to the alerts that held them back, and those of them that are p_uncounted to their incidents.
+-- Gives the alerts that it left out because a row is locked.
+CREATE FUNCTION count_duplicates_vX(p_ids uuid[], p_counts bigint[], p_uncounted bigint[], p_times timestamptz[]) RETURNS SETOF json
+LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     WITH asked AS MATERIALIZED (
-        SELECT r.*, (SELECT true FROM alerts WHERE id = r.id FOR NO KEY UPDATE SKIP LOCKED) AS is_free
-        FROM (SELECT unnest(p_ids) AS id, unnest(p_counts) AS count) r
+        SELECT r.*, a.key, a.raised_at, a.key IS NOT NULL
+            AND (r.uncounted = 0 OR EXISTS (SELECT FROM incidents WHERE key = a.key FOR NO KEY UPDATE SKIP LOCKED)) AS is_free
+        FROM unnest(p_ids, p_counts, p_uncounted, p_times) r (id, count, uncounted, at)
+        LEFT JOIN LATERAL (SELECT key, CASE status WHEN 'firing' THEN raised_at END AS raised_at FROM alerts WHERE id = r.id
+                           FOR NO KEY UPDATE SKIP LOCKED) a ON true
     ), counted AS (
         UPDATE alerts a SET suppressed = a.suppressed + r.count FROM asked r WHERE r.is_free AND a.id = r.id
+    ), repeated AS (
+        -- One that lapsed while this repeat was in a replica's memory fires again.
+        UPDATE incidents i SET count = coalesce(i.count, 1) + r.count, repeated_at = greatest(i.repeated_at, r.at),
+            check_at = coalesce(i.check_at, now())
+        FROM (SELECT key, sum(uncounted) AS count, max(at) AS at, max(raised_at) AS raised_at FROM asked
+              WHERE is_free AND uncounted > 0 GROUP BY key) r
+        WHERE i.key = r.key AND i.worst IS NOT NULL AND r.raised_at >= coalesce(i.since, '-infinity')
     )
-    SELECT json_build_array(id, count) FROM asked r WHERE is_free IS NULL AND EXISTS (SELECT FROM alerts WHERE id = r.id);
+    SELECT to_json(id) FROM asked r WHERE NOT is_free AND EXISTS (SELECT FROM incidents WHERE key = (SELECT key FROM alerts WHERE id = r.id));
 END $$;
 
--- An alert stays while its window is open.
+-- An alert stays while its window is open, or its incident fires and shows it.
 CREATE FUNCTION prune_alerts_vX(p_after uuid, p_seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     v_old uuid[] := ARRAY(
@@ -51,6 +70,7 @@ BEGIN
         DELETE FROM alerts WHERE id = ANY (ARRAY(
             SELECT id FROM alerts a WHERE id = ANY (v_old) AND (window_until > now()) IS NOT TRUE
                 AND (SELECT true FROM outbox WHERE key = a.key AND alert = a.id LIMIT 1) IS NULL
+                AND (SELECT check_at IS NOT NULL AND a.id = ANY (held_by) FROM incidents WHERE key = a.key) IS NOT TRUE
             FOR UPDATE SKIP LOCKED))
         RETURNING id
     )
@@ -64,8 +84,8 @@ DECLARE
     v_keys uuid[] := ARRAY(SELECT key FROM incidents WHERE key > p_after ORDER BY key LIMIT 2000);
 BEGIN
     DELETE FROM incidents WHERE key = ANY (ARRAY(
-        SELECT key FROM incidents WHERE key = ANY (v_keys)
-            AND greatest(raised_at, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds)
+        SELECT key FROM incidents WHERE key = ANY (v_keys) AND check_at IS NULL
+            AND greatest(raised_at, repeated_at, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds)
         FOR UPDATE SKIP LOCKED));
     RETURN v_keys[cardinality(v_keys)];
 END $$;

@@ -3,9 +3,12 @@
 use crate::store::functions;
 
 mod history;
+mod incidents;
 mod record;
 mod resolve;
+mod retry;
+mod silences;
 
-pub(crate) use self::{history::*, record::*, resolve::*};
+pub(crate) use self::{history::*, incidents::*, record::*, resolve::*, retry::*, silences::*};
 
-pub(crate) const FUNCTIONS: &[&str] = functions!["record", "resolve", "history"];
+pub(crate) const FUNCTIONS: &[&str] = functions!["incidents", "silences", "record", "resolve", "retry", "history"];

@@ -34,6 +34,7 @@ impl Batch for Resolves {
             subjects: column(resolves, |resolve| resolve.subject.as_str()),
             messages: column(resolves, |resolve| resolve.message.as_str()),
             labels: column(resolves, |resolve| resolve.labels_json()),
+            expiries: column(resolves, |resolve| resolve.ends_at),
             sinks,
             floors,
             wanted: Vec::from_iter(self.sinks.iter().map(|sink| NewAlert::wanted_by(sink, resolves.iter()))),

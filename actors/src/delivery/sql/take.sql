@@ -43,12 +43,13 @@ BEGIN
                     ELSE (SELECT turn FROM outbox WHERE key::text || sink = o.key::text || o.sink AND turn < o.turn AND resolves
                           ORDER BY turn LIMIT 1) END IS NULL
             ORDER BY severity, due_at LIMIT p_most FOR UPDATE SKIP LOCKED))
-        RETURNING key, alert, event, turn, attempts, reached, p_paces[CASE WHEN event IS NULL THEN resolves::int * 4 + severity + 1 ELSE 9 END] AS pace
+        RETURNING key, alert, event, turn, attempts, reached, retried_at,
+            p_paces[CASE WHEN event IS NULL THEN resolves::int * 4 + severity + 1 ELSE 9 END] AS pace
     ), paused AS (
         INSERT INTO sink_pauses SELECT p_sink, clock_timestamp() + make_interval(secs => pace) FROM taken WHERE pace > 0
         ON CONFLICT (sink) DO UPDATE SET until = greatest(sink_pauses.until, excluded.until)
     )
-    SELECT t.key, t.turn, t.attempts, t.reached, date_part('epoch', now() - c.at), c.alert, c.event FROM taken t, LATERAL (
+    SELECT t.key, t.turn, t.attempts, t.reached, date_part('epoch', now() - coalesce(t.retried_at, c.at)), c.alert, c.event FROM taken t, LATERAL (
         SELECT raised_at AS at, to_json(a) AS alert, NULL::json AS event FROM (
             SELECT id AS alert_id, key, status, name, subject, 'P' || severity AS severity, message, labels, raised_at
             FROM alerts WHERE t.event IS NULL AND id = t.alert LIMIT 1) a

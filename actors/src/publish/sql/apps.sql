@@ -1,5 +1,5 @@
 -- Null unless the deployment is building and its owner is not heard from. `soloist run` renews at least every 5 s.
-CREATE FUNCTION silence_vX(p_id uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION absence_vX(p_id uuid) RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT json_build_object('since', since, 'abandoned_at', CASE WHEN l.kind = 'build' THEN l.expires_at END)
@@ -13,7 +13,7 @@ CREATE FUNCTION get_apps_vX(p_ids text[]) RETURNS SETOF json STABLE LANGUAGE plp
 BEGIN
     RETURN QUERY
     SELECT json_build_object('app', a.id, 'slug', a.slug, 'frozen', a.frozen, 'sequence', a.sequence,
-        'silence', CASE WHEN a.holder IS NOT NULL THEN silence_vX(a.holder) END,
+        'absence', CASE WHEN a.holder IS NOT NULL THEN absence_vX(a.holder) END,
         'live', (SELECT deployment_json_vX(d) FROM deployments d WHERE d.id = a.live),
         'running', (SELECT shown_deployment_vX(d) FROM deployments d WHERE d.id = a.holder),
         'queued', (SELECT shown_deployment_vX(d) FROM deployments d WHERE d.app = a.id AND d.status = 'next'))

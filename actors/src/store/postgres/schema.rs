@@ -18,6 +18,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/6_events.sql"),
     include_str!("migrations/7_callers.sql"),
     include_str!("migrations/8_tenants.sql"),
+    include_str!("migrations/9_incidents.sql"),
 ];
 
 /// Takes the locks for all pending migrations at once, and never waits long with some of them held. A migration that
@@ -25,7 +26,7 @@ const MIGRATIONS: &[&str] = &[
 const LOCK_TABLES: &str = "LOOP
     BEGIN
         SET LOCAL lock_timeout = '100ms';
-        LOCK apps, leases, deployments, incidents, outbox, deliveries, replicas;
+        LOCK apps, leases, deployments, incidents, alerts, outbox, deliveries, replicas;
         EXIT;
     EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
         PERFORM pg_sleep(0.1);

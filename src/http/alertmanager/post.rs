@@ -1,4 +1,4 @@
-//! Alertmanager's API for senders, so that Prometheus and amtool work unchanged.
+//! Takes alerts from Prometheus and amtool.
 //!
 //! It takes what Alertmanager's decoder takes, and a bad alert fails alone.
 
@@ -23,7 +23,8 @@ use soloist_actors::{Code, Error, Labels, PrometheusAlert};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use super::{Problem, Routes, Session, body};
+use super::answer;
+use crate::http::{Problem, Session, body};
 
 const BODY_LIMIT: usize = 8 << 20;
 const MAX_ALERTS: usize = 20_000;
@@ -34,10 +35,6 @@ static PARSED: Semaphore = Semaphore::const_new(2 * BODY_LIMIT);
 /// The same for small bodies. Room is given in turn and held until the last alert is applied, so in one queue a
 /// single urgent alert would wait for whole floods.
 static PARSED_SMALL: Semaphore = Semaphore::const_new(BODY_LIMIT);
-
-pub fn routes(config: &mut impl Routes) {
-    config.service(post_alerts);
-}
 
 #[derive(ToSchema)]
 #[schema(rename_all = "camelCase")]
@@ -58,7 +55,11 @@ struct PostableAlert {
     (status = "default", body = String, content_type = "application/json", description = "What went wrong. Valid alerts were taken."),
 ))]
 #[post("/api/v2/alerts")]
-async fn post_alerts(session: Result<Session, Problem>, request: HttpRequest, payload: Payload) -> HttpResponse {
+pub(super) async fn post_alerts(
+    session: Result<Session, Problem>,
+    request: HttpRequest,
+    payload: Payload,
+) -> HttpResponse {
     let take = async {
         let session = session?;
         // Before the body is read.
@@ -82,19 +83,7 @@ async fn post_alerts(session: Result<Session, Problem>, request: HttpRequest, pa
         let problems = stream::iter(sets).map(in_order).buffer_unordered(AT_ONCE).concat().await;
         problems.into_iter().max_by_key(|problem| problem.status).map_or(Ok(()), Err)
     };
-    match take.await {
-        Ok(()) => HttpResponse::Ok().finish(),
-        // amtool can read only a JSON string.
-        Err(problem) => {
-            let mut response = actix_web::ResponseError::error_response(&problem);
-            let plain = HttpResponse::Ok().json(problem.detail);
-            plain
-                .headers()
-                .iter()
-                .for_each(|(name, value)| drop(response.headers_mut().insert(name.clone(), value.clone())));
-            response.set_body(plain.into_body())
-        }
-    }
+    answer(take.await.map(|()| HttpResponse::Ok().finish()))
 }
 
 /// An alert with its place in the body.
