@@ -95,7 +95,9 @@ async fn an_incident_is_resolved_once_when_its_last_end_passes_and_can_fire_agai
         let end = from_now(last);
         post(&b, name, start, Some(end)).await;
         assert_eq!(a.list(&format!("/v1/incidents?search={name}")).await[0]["count"], 2);
+        assert_eq!(a.alerts(name).await[0]["suppressed"], 1);
         let resolve = sink.takes(name, 2).await.remove(1);
+        assert_eq!(a.alerts(name).await[1]["suppressed"], 1);
         assert!(
             text(&resolve["raised_at"]).parse::<Timestamp>().unwrap() >= end && resolve["labels"]["alertname"] == name
         );
@@ -200,7 +202,55 @@ async fn a_late_copy_does_not_reopen_its_episode_and_blocks_no_later_one() {
     post(&b, "X", end, firing).await;
     assert_eq!(told(&sink, "X", 5).await[4], "firing");
     post(&a, "X", end, Some(from_now(-500))).await;
-    world.sql("UPDATE incidents SET resolved_at = now() - interval '6 minutes'").await;
+    world.sql("UPDATE incidents SET resolved_at = now() - interval '2 minutes'").await;
     post(&b, "X", end, firing).await;
     assert_eq!(told(&sink, "X", 7).await[6], "firing");
+}
+
+#[actix::test]
+async fn a_late_copy_is_known_after_an_end_that_passed_and_a_firing_that_its_resolve_overtook_goes_out() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = world.replica(&sink.sink("ops")).await;
+    let (start, end, firing) = (Some(from_now(-60_000)), Some(from_now(500)), Some(from_now(240_000)));
+    // The sender's clock is ahead, so its resolve looks like a firing at first.
+    post(&a, "ahead", start, end).await;
+    sink.takes("ahead", 2).await;
+    for name in ["ahead", "overtaken"] {
+        post(&a, name, start, end).await;
+        post(&a, name, start, firing).await;
+    }
+    assert_eq!(names(&a, "state=firing").await, "overtaken");
+}
+
+#[actix::test]
+async fn a_late_copy_that_goes_out_without_postgres_is_resolved_again() {
+    let (world, sink) = (World::new(), Far::start());
+    let link = Proxy::before(&world.database_url).await;
+    let a = world.replica(&(link.database(&world.database_url) + &sink.sink("ops"))).await;
+    let (start, firing) = (Some(from_now(-60_000)), Some(from_now(240_000)));
+    post(&a, "X", start, firing).await;
+    post(&a, "X", start, Some(from_now(-1000))).await;
+    until("both are delivered", async || sink.taken("X").len() == 2 && world.count("outbox").await == 0).await;
+    link.set(Fault::Cut);
+    post(&a, "X", start, firing).await;
+    link.set(Fault::None);
+    assert_eq!(told(&sink, "X", 4).await, ["firing", "resolved", "firing", "resolved"]);
+}
+
+#[actix::test]
+async fn a_raise_by_the_released_version_fires_with_no_end_and_its_resolve_is_announced() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = world.replica(&sink.sink("ops")).await;
+    a.post("/v1/silences", json!({ "name": "X", "for": "1h", "reason": "test" })).await.is(201);
+    post(&a, "X", None, Some(from_now(60_000))).await;
+    world.sql("UPDATE incidents SET raised_at = now(), worst = 1, until[1] = now() + interval '1 hour'").await;
+    assert_eq!(
+        (
+            each(&a.list("/v1/incidents?state=firing").await, "severity"),
+            world.count("incidents WHERE ends_at IS NULL").await
+        ),
+        (vec!["P1"], 1)
+    );
+    a.resolve("X", "").await;
+    assert_eq!(told(&sink, "X", 1).await, ["resolved"]);
 }

@@ -77,3 +77,18 @@ async fn a_retry_that_meets_its_resolve_stays_back() {
     let commit = async { (pause(300).await, client.batch_execute("COMMIT").await.unwrap()) };
     assert_eq!(tokio::join!(a.post(&path, json!({})), commit).0.is(200)["retried"], 0);
 }
+
+#[actix::test]
+async fn a_failed_resolve_is_sent_again_if_its_sink_has_heard_nothing_since() {
+    let (world, sink) =
+        (World::new(), Far::with(|call| Answer::new(if call.json["status"] == "resolved" { 400 } else { 200 }, "")));
+    let a = world.replica(&(sink.sink("pager") + "min_severity = 'P1'")).await;
+    for severity in ["P1", "P3"] {
+        a.post("/v1/alerts", json!({ "name": "X", "severity": severity })).await.is(202);
+        a.resolve("X", "").await;
+    }
+    settled(&world).await;
+    sink.answer(|_| Answer::ok());
+    assert_eq!(a.post("/v1/sinks/pager/retry", json!({})).await.is(200)["retried"], 1);
+    assert_eq!(sink.takes("X", 2).await[1]["status"], "resolved");
+}

@@ -161,6 +161,8 @@ async fn a_silence_that_has_no_end_or_reason_or_matches_everything_is_refused() 
         (json!({ "name": "*" }), "every alert"),
         (json!({ "name": null, "subject": " ", "labels": { "host": "" } }), "every alert"),
         (json!({ "name": null, "matchers": ["alertname=~.+", "host!=db"] }), "every alert"),
+        (json!({ "name": null, "matchers": [r"alertname=~\w+"] }), "every alert"),
+        (json!({ "name": null, "matchers": ["severity=~.+"] }), "every alert"),
         (json!({ "matchers": ["host=~a)|(b"] }), "regular expression"),
         (json!({ "matchers": ["host"] }), "not a matcher"),
         (json!({ "for": null }), "always ends"),
@@ -177,4 +179,28 @@ async fn a_silence_that_has_no_end_or_reason_or_matches_everything_is_refused() 
     }
     let later = a.get(&silence(&a, json!({ "name": "X", "starts_at": from_now(60_000) })).await).await.is(200);
     assert!(later["state"] == "pending" && later["by"] == "local" && outcome(&a, "X", "").await == "accepted");
+}
+
+#[actix::test]
+async fn a_silences_end_sends_only_the_present_episode_and_each_alert_with_its_own_window() {
+    let (world, sink) = (World::new(), Far::start());
+    let a = world.replica(&sink.sink("ops")).await;
+    let path = silence(&a, json!({ "name": "X" })).await;
+    let raise = async |severity, window| {
+        a.post("/v1/alerts", json!({ "name": "x", "severity": severity, "window": window })).await
+    };
+    raise("P1", "1s").await.is(200);
+    until("it has lapsed", async || a.list("/v1/incidents?state=lapsed").await.len() == 1).await;
+    raise("P2", "1h").await.is(200);
+    raise("P3", "1s").await.is(200);
+    // A dashboard's edit keeps what it matches.
+    let shown = a.get(&path.replace("/v1/silences", "/api/v2/silence")).await.is(200);
+    a.post("/api/v2/silences", shown).await.is(200);
+    assert_eq!(raise("P2", "1h").await.json["outcome"], "silenced");
+    a.delete(&path).await.is(204);
+    assert_eq!(each(&sink.takes("x", 2).await, "severity"), ["P2", "P3"]);
+    assert_eq!(
+        world.count("alerts WHERE silenced_by IS NULL AND window_until > now() + interval '50 minutes'").await,
+        1
+    );
 }

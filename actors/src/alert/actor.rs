@@ -51,11 +51,7 @@ impl AlertActor {
     fn count(&mut self, holder: Uuid, more: sql::Duplicates) {
         if self.duplicates.len() < MAX_COUNTED || self.duplicates.contains_key(&holder) {
             let all = self.duplicates.entry(holder).or_default();
-            *all = sql::Duplicates {
-                count: all.count + more.count,
-                uncounted: all.uncounted + more.uncounted,
-                latest: all.latest.max(more.latest),
-            };
+            *all = sql::Duplicates { count: all.count + more.count, latest: all.latest.max(more.latest) };
         }
     }
 
@@ -205,8 +201,9 @@ impl Handler<CountDuplicate> for AlertActor {
     type Result = ();
 
     fn handle(&mut self, CountDuplicate(window): CountDuplicate, _: &mut Context<Self>) {
-        let (uncounted, latest) = ((!window.is_counted).into(), self.raiser.db.clock().now());
-        self.count(window.holder, sql::Duplicates { count: 1, uncounted, latest });
+        if !window.is_counted {
+            self.count(window.holder, sql::Duplicates { count: 1, latest: self.raiser.db.clock().now() });
+        }
     }
 }
 

@@ -41,7 +41,7 @@ pub(crate) enum Finding {
 pub(crate) struct Window {
     pub holder: Uuid,
     pub rest: Duration,
-    /// The incident has this repeat already.
+    /// The database has counted this repeat already.
     pub is_counted: bool,
     pub is_silenced: bool,
 }

@@ -60,7 +60,7 @@ impl Raiser {
         let (began, window_key) = (Instant::now(), alert.window_key());
         let is_remembered = matches!(finding, Finding::Memory(WindowState::Held));
         let mut redis_claim = None;
-        if self.silences.holding(alert.target()).is_some() {
+        if !is_remembered && self.silences.holding(alert.target()).is_some() {
             finding = Finding::Silenced;
         }
         loop {

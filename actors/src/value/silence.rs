@@ -111,6 +111,11 @@ impl FromStr for Matcher {
             let (sign, is_equal, is_regex) =
                 OPERATORS.into_iter().find(|(sign, ..)| rest.trim_start().starts_with(sign))?;
             let value = rest.trim_start()[sign.len()..].trim();
+            // Such as `a==b`, `a='b'` and `a=b,c=d`, which would match nothing that was meant.
+            if value.starts_with(['=', '\'']) || (!value.starts_with('"') && value.contains(',') && value.contains('='))
+            {
+                return None;
+            }
             let value = if value.starts_with('"') {
                 unquote(value).filter(|(_, rest)| rest.is_empty())?.0
             } else {
@@ -162,7 +167,7 @@ mod tests {
         for text in [r#"host=~"db\d+""#, r" host =~ db\d+ ", r#"{"host"=~"db\\d+"}"#] {
             assert_eq!(text.parse(), Ok(Matcher::new("host", true, true, r"db\d+")), "{text}");
         }
-        for text in ["host", "=a", r#"a="b",c="d""#, r#"a="b"#] {
+        for text in ["host", "=a", "a==b", "a='b'", "a=b,c=d", r#"a="b",c="d""#, r#"a="b"#] {
             assert!(text.parse::<Matcher>().is_err(), "{text}");
         }
     }

@@ -86,12 +86,16 @@ impl Silences {
                 "The silence must end after its start, and within {LONGEST} from now. Choose another end."
             ))
         })?;
-        let silence = Silence {
+        let mut silence = Silence {
             id: Uuid::now_v7(),
             state: SilenceState::Active,
             name,
-            subject: subject.filter(|subject| !subject.as_str().is_empty()),
-            labels: labels.into_iter().flatten().map(|(label, value)| (label.trim().into(), value)).collect(),
+            subject,
+            labels: labels
+                .into_iter()
+                .flatten()
+                .map(|(label, value)| (label.trim().into(), value.trim().into()))
+                .collect(),
             matchers: matchers.unwrap_or_default(),
             reason: reason.into(),
             by: by.into(),
@@ -100,6 +104,14 @@ impl Silences {
             ends_at,
             updated_at: now,
         };
+        // Matchers cannot say that a name is in any letter case, so a change that leaves them alone keeps the conditions.
+        if let Some(id) = replaces
+            && let Some(old) =
+                sql::get_silence(&self.db, id).await?.filter(|old| old.all_matchers() == silence.all_matchers())
+        {
+            silence =
+                Silence { name: old.name, subject: old.subject, labels: old.labels, matchers: old.matchers, ..silence };
+        }
         if Selector::of(&silence)?.matches_anything() {
             return Err(Error::invalid(
                 "This silence would match nearly every alert. Give a name, a subject or a label's value.",

@@ -116,14 +116,15 @@ impl Selector {
         self.0.iter().all(|condition| condition.is_met_by(text))
     }
 
-    /// Whether it matches an alert that has nothing but a name that nobody would choose.
+    /// Whether it matches an alert that has nothing but names that nobody would choose, whatever its severity.
     pub(super) fn matches_anything(&self) -> bool {
-        let (name, labels) = (AlertName::trusted("~Q7 z~".into()), Labels::new());
-        self.matches(Target {
-            name: &name,
-            subject: &Subject::default(),
-            severity: Severity::P2,
-            labels: Some(&labels),
-        })
+        let (no_labels, texts) = (Labels::new(), ["~Q7 z~", "Zq7_xW"]);
+        let matches = |name: &str, subject: &str, labels| {
+            let (name, subject) = (&AlertName::trusted(name.into()), &Subject::trusted(subject.into()));
+            Severity::ALL[1..].iter().all(|&severity| self.matches(Target { name, subject, severity, labels }))
+        };
+        texts
+            .iter()
+            .any(|text| matches(text, "", Some(&no_labels)) || matches(text, "", None) || matches(text, text, None))
     }
 }

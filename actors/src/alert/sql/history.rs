@@ -18,16 +18,13 @@ pub(crate) async fn list_alerts(db: &Db, list: &ListAlerts, before: Uuid, rows: 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Duplicates {
     pub count: i64,
-    /// Those that its incident does not know of yet.
-    pub uncounted: i64,
     pub latest: Timestamp,
 }
 
 /// Gives the alerts that it left out because a row is locked.
 pub(crate) async fn count_duplicates(db: &Db, all: &[(Uuid, Duplicates)]) -> Stored<Vec<Uuid>> {
     call!(db, count_duplicates(
-        ids: column(all, |(id, _)| *id), counts: column(all, |(_, it)| it.count),
-        uncounted: column(all, |(_, it)| it.uncounted), times: column(all, |(_, it)| it.latest),
+        ids: column(all, |(id, _)| *id), counts: column(all, |(_, it)| it.count), times: column(all, |(_, it)| it.latest),
     ))
     .list()
 }

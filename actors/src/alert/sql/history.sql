@@ -23,8 +23,8 @@ BEGIN
             AND alert BETWEEN v_ids[cardinality(v_ids)] AND v_ids[1]
     )
     SELECT to_json(shown) FROM (
-        SELECT id, name, subject, 'P' || severity AS severity, status, message, labels, raised_at, window_until, suppressed,
-            silenced_by,
+        SELECT id, name, subject, 'P' || severity AS severity, status, message, labels, raised_at, window_until, silenced_by,
+            suppressed + coalesce((SELECT repeats[a.severity] FROM incidents WHERE key = a.key AND held_by[a.severity] = a.id), 0) AS suppressed,
             ARRAY(SELECT to_json(d) FROM (
                 SELECT sink, CASE WHEN error IS NULL THEN 'delivered' ELSE 'failed' END AS status, attempts, error, finished_at
                 FROM deliveries WHERE alert = a.id
@@ -34,16 +34,16 @@ BEGIN
         FROM alerts a WHERE id = ANY (v_ids) ORDER BY id DESC) shown;
 END $$;
 
--- Adds duplicates to the alerts that held them back, and those of them that are p_uncounted to their incidents.
+-- Adds duplicates to the alerts that held them back, and to their incidents.
 -- Gives the alerts that it left out because a row is locked.
-CREATE FUNCTION count_duplicates_vX(p_ids uuid[], p_counts bigint[], p_uncounted bigint[], p_times timestamptz[]) RETURNS SETOF json
+CREATE FUNCTION count_duplicates_vX(p_ids uuid[], p_counts bigint[], p_times timestamptz[]) RETURNS SETOF json
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     WITH asked AS MATERIALIZED (
         SELECT r.*, a.key, a.raised_at, a.key IS NOT NULL
-            AND (r.uncounted = 0 OR EXISTS (SELECT FROM incidents WHERE key = a.key FOR NO KEY UPDATE SKIP LOCKED)) AS is_free
-        FROM unnest(p_ids, p_counts, p_uncounted, p_times) r (id, count, uncounted, at)
+            AND EXISTS (SELECT FROM incidents WHERE key = a.key FOR NO KEY UPDATE SKIP LOCKED) AS is_free
+        FROM unnest(p_ids, p_counts, p_times) r (id, count, at)
         LEFT JOIN LATERAL (SELECT key, CASE status WHEN 'firing' THEN raised_at END AS raised_at FROM alerts WHERE id = r.id
                            FOR NO KEY UPDATE SKIP LOCKED) a ON true
     ), counted AS (
@@ -52,8 +52,8 @@ BEGIN
         -- One that lapsed while this repeat was in a replica's memory fires again.
         UPDATE incidents i SET count = coalesce(i.count, 1) + r.count, repeated_at = greatest(i.repeated_at, r.at),
             check_at = coalesce(i.check_at, now())
-        FROM (SELECT key, sum(uncounted) AS count, max(at) AS at, max(raised_at) AS raised_at FROM asked
-              WHERE is_free AND uncounted > 0 GROUP BY key) r
+        FROM (SELECT key, sum(count) AS count, max(at) AS at, max(raised_at) AS raised_at FROM asked
+              WHERE is_free GROUP BY key) r
         WHERE i.key = r.key AND i.worst IS NOT NULL AND r.raised_at >= coalesce(i.since, '-infinity')
     )
     SELECT to_json(id) FROM asked r WHERE NOT is_free AND EXISTS (SELECT FROM incidents WHERE key = (SELECT key FROM alerts WHERE id = r.id));

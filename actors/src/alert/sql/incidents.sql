@@ -8,20 +8,20 @@ CREATE FUNCTION lapses_at_vX(i incidents) RETURNS timestamptz IMMUTABLE LANGUAGE
     SELECT coalesce(greatest(i.repeated_at + i.lasts, i.until[1], i.until[2], i.until[3]), i.raised_at + interval '15 minutes')
 $$;
 
--- Whether a firing that began at p_start belongs to the episode that its sender has just resolved. That holds only for a
--- while, so that no sender's time can block its alerts for good.
-CREATE FUNCTION is_late_vX(p_start timestamptz, p_sender_end timestamptz, p_resolved_at timestamptz, p_now timestamptz)
+-- Whether a firing that began at p_start is on record, and belongs to the episode that its sender has just resolved. That
+-- holds only for a while, so that no sender's time can block its alerts for long.
+CREATE FUNCTION is_late_vX(p_start timestamptz, p_known_start timestamptz, p_sender_end timestamptz, p_since_resolve interval)
 RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
-    SELECT (p_start < p_sender_end AND p_now - p_resolved_at < interval '5 minutes') IS TRUE
+    SELECT (p_start <= p_known_start AND p_start < p_sender_end AND p_since_resolve < interval '1 minute') IS TRUE
 $$;
 
 -- An alert with what it takes to raise or resolve it again.
-CREATE FUNCTION stored_alert_vX(p_id uuid, p_key uuid, p_severity smallint, p_lasts interval, p_ends_at timestamptz)
+CREATE FUNCTION stored_alert_vX(p_id uuid, p_key uuid, p_severity smallint, p_ends_at timestamptz)
 RETURNS json STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT json_build_object('id', p_id, 'key', p_key, 'severity', 'P' || p_severity, 'ends_at', p_ends_at,
         'name', coalesce(name, 'unknown'), 'subject', coalesce(subject, ''), 'message', coalesce(message, ''), 'labels', labels,
-        'seconds', coalesce(date_part('epoch', p_lasts), 0)) FROM (SELECT) one LEFT JOIN alerts ON id = p_id);
+        'seconds', coalesce(date_part('epoch', window_until - raised_at), 0)) FROM (SELECT) one LEFT JOIN alerts ON id = p_id);
 END $$;
 
 -- Lets incidents lapse, and gives those whose end has passed and the withheld alerts whose silence has.
@@ -53,11 +53,11 @@ BEGIN
         FROM due WHERE i.ctid = due.place
         RETURNING key, held_by, worst, ends_at, at <= now() AND ends_at IS NOT NULL AS has_ended
     )
-    SELECT count(*), coalesce(json_agg(stored_alert_vX(latest_alert_vX(held_by, NULL), key, worst, NULL, ends_at))
+    SELECT count(*), coalesce(json_agg(stored_alert_vX(latest_alert_vX(held_by, NULL), key, worst, ends_at))
         FILTER (WHERE has_ended), '[]') INTO v_checked, v_ended FROM checked;
     RETURN json_build_object('at', clock_timestamp(), 'ended', v_ended,
         'released', ARRAY(
-            SELECT stored_alert_vX(alert, key, severity, (SELECT lasts FROM incidents WHERE key = w.key), NULL)
+            SELECT stored_alert_vX(alert, key, severity, NULL)
             FROM withheld w WHERE until <= now() ORDER BY until LIMIT 100),
         'seconds', CASE WHEN v_checked = 250 THEN 0 ELSE date_part('epoch', least(
             (SELECT min(check_at) FROM incidents WHERE check_at > now()), (SELECT min(until) FROM withheld WHERE until > now())) - now()) END);

@@ -18,17 +18,21 @@ BEGIN
     LEFT JOIN LATERAL (
         SELECT CASE WHEN is_late THEN resolved_by ELSE held_by[r.severity] END AS holder,
             CASE WHEN is_late THEN 0.001 ELSE date_part('epoch', until[r.severity] - now()) END AS rest,
-            NOT is_late AND r.ends <> coalesce(ends_at, '-infinity') AS has_new_end
-        FROM (SELECT *, is_late_vX(r.start, sender_end, resolved_at, now()) AS is_late FROM incidents WHERE key = r.key) i
+            NOT is_late AND r.ends IS DISTINCT FROM ends_at AS has_new_end
+        FROM (SELECT *, is_late_vX(r.start, source_start, sender_end, now() - resolved_at) AS is_late FROM incidents WHERE key = r.key) i
         WHERE is_late OR (until[r.severity] > now() AND (r.start IS NULL OR r.start <= source_start))
         LIMIT 1) i ON true;
     IF v_keys IS NULL THEN
         RETURN;
     END IF;
     WITH stored AS (
-        UPDATE incidents i SET (ends_at, check_at, count, repeated_at) = (
-            SELECT ends, least(i.check_at, ends), coalesce(i.count, 1) + cardinality(places), now()
-            FROM (SELECT array_positions(v_keys, i.key) AS places OFFSET 0) p, LATERAL (SELECT p_ends[counted[places[cardinality(places)]]] AS ends) e)
+        UPDATE incidents i SET (ends_at, check_at, count, repeats, repeated_at) = (
+            SELECT p_ends[last], least(i.check_at, coalesce(p_ends[last], now())), coalesce(i.count, 1) + times,
+                ARRAY[coalesce(i.repeats[1], 0) + times * (p_severities[last] = 1)::int, coalesce(i.repeats[2], 0) + times * (p_severities[last] = 2)::int,
+                      coalesce(i.repeats[3], 0) + times * (p_severities[last] = 3)::int], now()
+            -- `OFFSET 0` keeps the subquery from being inlined, so that the array is searched once for each row.
+            FROM (SELECT counted[places[cardinality(places)]] AS last, cardinality(places) AS times
+                  FROM (SELECT array_positions(v_keys, i.key) AS places OFFSET 0) p OFFSET 0) r)
         WHERE key = ANY (v_keys) AND worst IS NOT NULL RETURNING key
     )
     SELECT ARRAY(SELECT key FROM stored) INTO v_stored;
@@ -86,11 +90,11 @@ BEGIN
                     CASE WHEN goes_on THEN coalesce(i.count, 1) ELSE 0 END + excluded.count
                 FROM (SELECT i.worst IS NOT NULL AND i.check_at IS NOT NULL AS goes_on) episode),
             repeated_at = now(), lasts = excluded.lasts, check_at = least(i.check_at, excluded.check_at),
-            ends_at = coalesce(excluded.ends_at, CASE WHEN i.worst IS NOT NULL THEN i.ends_at END),
+            ends_at = excluded.ends_at,
             told = nullif(least(CASE WHEN i.worst IS NOT NULL THEN coalesce(i.told, i.worst) END, coalesce(excluded.told, excluded.worst)),
                           least(i.worst, excluded.worst))
         WHERE (i.until[excluded.worst] > now()) IS NOT TRUE
-            AND (excluded.worst = 0 OR NOT is_late_vX(excluded.source_start, i.sender_end, i.resolved_at, now()))
+            AND (excluded.worst = 0 OR NOT is_late_vX(excluded.source_start, i.source_start, i.sender_end, now() - i.resolved_at))
         RETURNING held_by
     ), raised AS (
         INSERT INTO alerts (id, key, raised_at, window_until, severity, status, name, subject, message, labels, silenced_by)
@@ -104,7 +108,7 @@ BEGIN
 
     IF cardinality(accepted) > coalesce(cardinality(v_ids), 0) THEN
         INSERT INTO withheld
-        SELECT key, severity, id, silence, lock_silence_vX(silence)
+        SELECT key, severity, id, silence, lock_silence_vX(silence, p_version)
         FROM unnest(p_ids, p_keys, p_severities, p_silences) r (id, key, severity, silence) WHERE silence IS NOT NULL AND id = ANY (accepted)
         ON CONFLICT (key, severity) DO UPDATE SET alert = excluded.alert, silence = excluded.silence, until = excluded.until;
     END IF;
@@ -156,19 +160,25 @@ BEGIN
 END $$;
 
 -- Puts an alert on record that p_delivered received p_age seconds ago, while PostgreSQL was away.
--- If a resolve has come since, announces that too, as p_resolve, and gives true.
+-- If a resolve has come since, or it was a late copy,
+-- announces that too, as p_resolve, and gives true.
 CREATE FUNCTION record_delivered_vX(p_alert jsonb, p_delivered text[], p_age float8, p_resolve uuid) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
     v_id uuid := p_alert ->> 'id';
     v_key uuid := p_alert ->> 'key';
     v_raised timestamptz := now() - make_interval(secs => p_age);
+    v_start timestamptz := p_alert ->> 'start';
     v_before incidents;
     v_resolved boolean;
 BEGIN
     SELECT * INTO v_before FROM incidents WHERE key = v_key FOR UPDATE;
-    v_resolved := (v_before.resolved_at > v_raised) IS TRUE
-        AND (v_before.source_end < (p_alert ->> 'start')::timestamptz) IS NOT TRUE;
+    v_resolved := (v_before.resolved_at > v_raised) IS TRUE AND (v_before.source_end < v_start) IS NOT TRUE;
+    -- A late copy has gone out all the same, and so needs a record and a resolve.
+    IF is_late_vX(v_start, v_before.source_start, v_before.sender_end, v_raised - v_before.resolved_at) THEN
+        v_resolved := true;
+        p_alert := p_alert - 'start';
+    END IF;
     IF NOT EXISTS (SELECT FROM alerts WHERE id = v_id) THEN
         IF v_resolved AND v_before.worst IS NOT NULL THEN
             RETURN to_json(false);
@@ -182,6 +192,7 @@ BEGIN
         -- Its repeats since then were not noted, so its end moves on by as much.
         PERFORM record_own_alert_vX(p_alert || jsonb_build_object('ends', (p_alert ->> 'ends')::timestamptz + make_interval(secs => p_age)));
         UPDATE alerts SET raised_at = v_raised WHERE id = v_id;
+        UPDATE incidents SET since = least(since, v_raised) WHERE key = v_key AND v_id = ANY (held_by);
     ELSE
         v_resolved := false;
     END IF;

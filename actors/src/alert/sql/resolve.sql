@@ -10,7 +10,7 @@ DECLARE
     -- Prometheus repeats each resolve for a quarter of an hour. A repeat takes no lock and writes nothing.
     v_keys uuid[] := ARRAY(
         SELECT key FROM (SELECT unnest(p_keys) AS key, unnest(p_ends) AS ended) r
-        WHERE (SELECT worst IS NULL AND source_end >= r.ended FROM incidents WHERE key = r.key) IS NOT TRUE);
+        WHERE (SELECT worst IS NULL AND sender_end >= r.ended FROM incidents WHERE key = r.key) IS NOT TRUE);
 BEGIN
     resolved := '{}';
     outdated := '{}';
@@ -35,7 +35,7 @@ BEGIN
         SELECT DISTINCT ON (key) * FROM asked WHERE NOT is_outdated ORDER BY key, ended DESC NULLS FIRST
     ), closed AS (
         UPDATE incidents i SET worst = NULL, until = NULL, held_by = NULL, resolved_at = now(), told = NULL, ends_at = NULL,
-            check_at = NULL, sender_end = CASE WHEN r.worst IS NULL THEN sender_end ELSE r.ended END,
+            check_at = NULL, sender_end = greatest(CASE WHEN r.worst IS NULL THEN sender_end END, r.ended),
             -- Version 1 stored starts that had not come.
             source_start = CASE WHEN i.source_start <= clock_timestamp() THEN i.source_start END,
             source_end = greatest(source_end, coalesce(r.ended, r.expiry, now())),

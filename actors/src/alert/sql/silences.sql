@@ -75,14 +75,17 @@ BEGIN
     RETURN CASE WHEN FOUND THEN p_after END;
 END $$;
 
--- When a silence ends. The lock makes a change of it wait, and then find what is being withheld under it.
-CREATE FUNCTION lock_silence_vX(p_id uuid) RETURNS timestamptz LANGUAGE plpgsql AS $$
+-- Until when an alert may be withheld under a silence that matched it in p_version. If they have changed since, it is matched
+-- again at once. The lock makes a later change wait, and then find what is being withheld.
+CREATE FUNCTION lock_silence_vX(p_id uuid, p_version uuid) RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    v_end timestamptz := (SELECT ends_at FROM silences WHERE id = p_id FOR SHARE);
 BEGIN
-    RETURN coalesce((SELECT ends_at FROM silences WHERE id = p_id FOR SHARE), now());
+    RETURN coalesce((SELECT v_end FROM silences_version WHERE version = p_version), now());
 END $$;
 
 -- Deals with withheld alerts whose silence has ended. Each of p_alerts is a new alert like the one that it is `about`,
--- with any other silence that holds it back. It goes out if its incident was firing to the end of the silence.
+-- with any other silence that holds it back. It goes out if its episode lasted to the end of the silence.
 CREATE FUNCTION release_withheld_vX(p_alerts jsonb, p_version uuid) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     n record;
@@ -95,12 +98,13 @@ BEGIN
     END IF;
     FOR n IN
         SELECT alert, r.* FROM jsonb_array_elements(p_alerts) alert, jsonb_to_record(alert) r (about uuid, key uuid, severity smallint, silence uuid)
-        ORDER BY r.key
+        ORDER BY r.key, r.severity
     LOOP
         SELECT * INTO i FROM incidents WHERE key = n.key FOR UPDATE;
-        v_until := CASE WHEN n.silence IS NOT NULL THEN lock_silence_vX(n.silence) END;
+        v_until := CASE WHEN n.silence IS NOT NULL THEN lock_silence_vX(n.silence, p_version) END;
         DELETE FROM withheld WHERE (key, severity, alert) = (n.key, n.severity, n.about) AND until <= now() RETURNING until INTO v_ended;
-        CONTINUE WHEN NOT FOUND OR i.held_by[n.severity] IS DISTINCT FROM n.about OR (i.ends_at IS NULL AND lapses_at_vX(i) <= v_ended);
+        CONTINUE WHEN NOT FOUND OR i.held_by[n.severity] IS DISTINCT FROM n.about OR (i.ends_at IS NULL AND lapses_at_vX(i) <= v_ended)
+            OR (SELECT raised_at < i.since IS TRUE FROM alerts WHERE id = n.about) IS NOT FALSE;
         IF v_until IS NOT NULL THEN
             INSERT INTO withheld VALUES (n.key, n.severity, n.about, n.silence, v_until);
             CONTINUE;
@@ -109,7 +113,9 @@ BEGIN
         UPDATE alerts SET window_until = least(window_until, now()) WHERE id = n.about;
         PERFORM record_own_alert_vX(n.alert);
         -- Nobody has raised it again.
-        UPDATE incidents SET (since, count, repeated_at) = (i.since, i.count, i.repeated_at) WHERE key = n.key;
+        UPDATE incidents SET (since, count, repeated_at, lasts, ends_at, check_at)
+            = (i.since, i.count, i.repeated_at, i.lasts, i.ends_at, least(i.check_at, check_at))
+        WHERE key = n.key;
     END LOOP;
     RETURN 'true';
 END $$;

@@ -3,14 +3,35 @@ ALTER TABLE incidents
     ADD COLUMN since timestamptz,       -- when the episode began
     ADD COLUMN severity smallint,       -- its gravest severity
     ADD COLUMN count bigint,            -- its raises
+    ADD COLUMN repeats bigint[],        -- by severity: duplicates that the alert in held_by has not counted yet
     ADD COLUMN repeated_at timestamptz, -- the latest of them
     ADD COLUMN lasts interval,          -- how long after that it lapses, unless it has an end
     ADD COLUMN ends_at timestamptz,     -- the end that its sender gave last
-    ADD COLUMN sender_end timestamptz,  -- set if its sender resolved it: a firing that began before is a late copy
+    ADD COLUMN sender_end timestamptz,  -- the end in its sender's latest resolve
     ADD COLUMN told smallint,           -- the gravest severity that went out, or 4 for none; null where that is `worst`
     -- It ends no sooner than this, and is null once it has. A repeat leaves it alone, and so writes to no index.
     ADD COLUMN check_at timestamptz DEFAULT now();
 CREATE INDEX incidents_to_check ON incidents (check_at) WHERE check_at IS NOT NULL;
+
+-- A repeat with a new end writes only its incident. Its alert gets the count when it stops holding the window.
+CREATE FUNCTION pass_repeats_on() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    UPDATE alerts SET suppressed = suppressed + OLD.repeats[severity] WHERE id = ANY (OLD.held_by) AND OLD.repeats[severity] > 0;
+    UPDATE incidents SET repeats = NULL WHERE key = OLD.key;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER pass_repeats_on AFTER UPDATE OF held_by ON incidents FOR EACH ROW
+WHEN (OLD.repeats IS NOT NULL AND OLD.held_by IS DISTINCT FROM NEW.held_by) EXECUTE FUNCTION pass_repeats_on();
+
+-- Version 1 raises without setting repeated_at, and leaves the columns above as an earlier episode had them.
+CREATE FUNCTION forget_episode() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    UPDATE incidents SET (since, severity, count, repeated_at, lasts, ends_at, told, check_at) = (NULL, NULL, NULL, NULL, NULL, NULL, NULL, now())
+    WHERE key = NEW.key;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER forget_episode AFTER UPDATE OF raised_at ON incidents FOR EACH ROW
+WHEN (NEW.repeated_at IS DISTINCT FROM NEW.raised_at) EXECUTE FUNCTION forget_episode();
 
 -- Orders a list: 8 to 11 for firing, 4 to 7 for lapsed and 0 to 3 for resolved, each with the gravest highest.
 CREATE FUNCTION incident_rank(worst smallint, severity smallint, check_at timestamptz) RETURNS int IMMUTABLE LANGUAGE sql
