@@ -10,7 +10,16 @@ import { badge, heading, paged, revision, table, who } from "./parts.js";
 
 /** A page is also cut by its size, but only past this many of the largest events. */
 const PAGE = 20;
-const KINDS = ["deployment.*", "deployment.failed", "deployment.succeeded", "app.*", "job.*", "workspace.*", "token.*", "silence.*"];
+const KINDS = [
+  "deployment.*",
+  "deployment.failed",
+  "deployment.succeeded",
+  "app.*",
+  "job.*",
+  "workspace.*",
+  "token.*",
+  "silence.*",
+];
 
 /** @param {Visit} visit */
 export function events({ signal }) {
