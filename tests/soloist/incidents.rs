@@ -235,6 +235,8 @@ async fn a_late_copy_that_goes_out_without_postgres_is_resolved_again() {
     post(&a, "X", start, firing).await;
     link.set(Fault::None);
     assert_eq!(told(&sink, "X", 4).await, ["firing", "resolved", "firing", "resolved"]);
+    post(&a, "X", start, firing).await;
+    assert_eq!(names(&a, "state=firing").await, "");
 }
 
 #[actix::test]

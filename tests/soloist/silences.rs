@@ -204,3 +204,18 @@ async fn a_silences_end_sends_only_the_present_episode_and_each_alert_with_its_o
         1
     );
 }
+
+#[actix::test]
+async fn an_alert_that_was_silenced_in_an_outage_keeps_its_short_window() {
+    let (world, sink) = (World::new(), Far::start());
+    let link = Proxy::before(&world.database_url).await;
+    let a = world.replica(&(link.database(&world.database_url) + &sink.sink("ops"))).await;
+    let path = silence(&a, json!({ "name": "X" })).await;
+    link.set(Fault::Cut);
+    a.post("/v1/alerts", json!({ "name": "X", "window": "2s" })).await.is(200);
+    pause(3000).await;
+    link.set(Fault::None);
+    until("it is on record", async || world.count("withheld").await == 1).await;
+    a.delete(&path).await.is(204);
+    assert_eq!(world.count("alerts WHERE window_until > raised_at + interval '2 seconds'").await, 0);
+}

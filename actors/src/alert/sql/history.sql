@@ -70,7 +70,7 @@ BEGIN
         DELETE FROM alerts WHERE id = ANY (ARRAY(
             SELECT id FROM alerts a WHERE id = ANY (v_old) AND (window_until > now()) IS NOT TRUE
                 AND (SELECT true FROM outbox WHERE key = a.key AND alert = a.id LIMIT 1) IS NULL
-                AND (SELECT check_at IS NOT NULL AND a.id = ANY (held_by) FROM incidents WHERE key = a.key) IS NOT TRUE
+                AND (SELECT a.id = ANY (held_by) AND (ends_at IS NOT NULL OR lapses_at_vX(i) > now()) FROM incidents i WHERE key = a.key) IS NOT TRUE
             FOR UPDATE SKIP LOCKED))
         RETURNING id
     )
@@ -84,8 +84,8 @@ DECLARE
     v_keys uuid[] := ARRAY(SELECT key FROM incidents WHERE key > p_after ORDER BY key LIMIT 2000);
 BEGIN
     DELETE FROM incidents WHERE key = ANY (ARRAY(
-        SELECT key FROM incidents WHERE key = ANY (v_keys) AND check_at IS NULL
-            AND greatest(raised_at, repeated_at, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds)
+        SELECT key FROM incidents WHERE key = ANY (v_keys) AND (worst IS NULL OR ends_at IS NULL)
+            AND greatest(raised_at, repeated_at + lasts, resolved_at, until[1], until[2], until[3]) < now() - make_interval(secs => p_seconds)
         FOR UPDATE SKIP LOCKED));
     RETURN v_keys[cardinality(v_keys)];
 END $$;

@@ -85,7 +85,7 @@ BEGIN
             until[excluded.worst] = excluded.until[excluded.worst],
             held_by[excluded.worst] = excluded.held_by[excluded.worst],
             (since, severity, count) = (
-                SELECT CASE WHEN goes_on THEN coalesce(i.since, i.raised_at) ELSE now() END,
+                SELECT CASE WHEN goes_on THEN least(coalesce(i.since, i.raised_at), now()) ELSE now() END,
                     least(CASE WHEN goes_on THEN coalesce(i.severity, i.worst) END, excluded.worst),
                     CASE WHEN goes_on THEN coalesce(i.count, 1) ELSE 0 END + excluded.count
                 FROM (SELECT i.worst IS NOT NULL AND i.check_at IS NOT NULL AS goes_on) episode),
@@ -168,6 +168,7 @@ DECLARE
     v_id uuid := p_alert ->> 'id';
     v_key uuid := p_alert ->> 'key';
     v_raised timestamptz := now() - make_interval(secs => p_age);
+    v_severity smallint := p_alert ->> 'severity';
     v_start timestamptz := p_alert ->> 'start';
     v_before incidents;
     v_resolved boolean;
@@ -175,7 +176,7 @@ BEGIN
     SELECT * INTO v_before FROM incidents WHERE key = v_key FOR UPDATE;
     v_resolved := (v_before.resolved_at > v_raised) IS TRUE AND (v_before.source_end < v_start) IS NOT TRUE;
     -- A late copy has gone out all the same, and so needs a record and a resolve.
-    IF is_late_vX(v_start, v_before.source_start, v_before.sender_end, v_raised - v_before.resolved_at) THEN
+    IF v_severity > 0 AND is_late_vX(v_start, v_before.source_start, v_before.sender_end, v_raised - v_before.resolved_at) THEN
         v_resolved := true;
         p_alert := p_alert - 'start';
     END IF;
@@ -185,13 +186,15 @@ BEGIN
         END IF;
         -- It takes the place of a silenced one, so that its resolve is announced.
         WITH replaced AS (
-            DELETE FROM withheld WHERE key = v_key AND severity = (p_alert ->> 'severity')::smallint AND p_alert ->> 'silence' IS NULL
+            DELETE FROM withheld WHERE key = v_key AND severity = v_severity AND p_alert ->> 'silence' IS NULL
             RETURNING severity, alert
         )
         UPDATE incidents SET until[r.severity] = NULL FROM replaced r WHERE key = v_key AND held_by[r.severity] = r.alert;
         -- Its repeats since then were not noted, so its end moves on by as much.
         PERFORM record_own_alert_vX(p_alert || jsonb_build_object('ends', (p_alert ->> 'ends')::timestamptz + make_interval(secs => p_age)));
-        UPDATE alerts SET raised_at = v_raised WHERE id = v_id;
+        UPDATE alerts SET raised_at = v_raised,
+            window_until = least(window_until, CASE WHEN severity > 0 THEN v_raised + make_interval(secs => (p_alert ->> 'lasts')::float8) END)
+        WHERE id = v_id;
         UPDATE incidents SET since = least(since, v_raised) WHERE key = v_key AND v_id = ANY (held_by);
     ELSE
         v_resolved := false;
@@ -208,6 +211,8 @@ BEGIN
     UPDATE outbox SET reached = p_alert -> 'reached' -> sink WHERE key = v_key AND alert = v_id AND sink <> ALL (p_delivered);
     IF v_resolved THEN
         PERFORM resolve_own_alert_vX(p_alert || jsonb_build_object('id', p_resolve, 'message', ''));
+        -- This resolve says nothing new of the sender.
+        UPDATE incidents SET sender_end = v_before.sender_end, source_end = v_before.source_end WHERE key = v_key;
     END IF;
     RETURN to_json(v_resolved);
 END $$;

@@ -1,5 +1,6 @@
 -- Those of p_sinks for which no later alert of this key was queued. None if there are too many of its name to tell.
-CREATE FUNCTION sinks_told_nothing_since_vX(p_id uuid, p_key uuid, p_name text, p_sinks text[]) RETURNS text[] STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION sinks_told_nothing_since_vX(p_id uuid, p_key uuid, p_name text, p_held_by uuid[], p_sinks text[]) RETURNS text[]
+STABLE LANGUAGE plpgsql AS $$
 DECLARE
     v_count bigint;
     v_later uuid[];
@@ -7,7 +8,9 @@ BEGIN
     SELECT count(*), array_agg(id) FILTER (WHERE key = p_key) INTO v_count, v_later
     FROM (SELECT id, key FROM alerts WHERE name <= p_name AND (name, id) > (p_name, p_id) ORDER BY name, id LIMIT 2000) same_name;
     RETURN ARRAY(SELECT unnest(p_sinks) COLLATE "C" WHERE v_count < 2000
-        EXCEPT SELECT sink FROM deliveries WHERE alert = ANY (v_later) EXCEPT SELECT sink FROM outbox WHERE key = p_key);
+        -- An alert that fires now can have an earlier id, since ids are made before the commit.
+        EXCEPT SELECT sink FROM deliveries WHERE alert = ANY (v_later || ARRAY(SELECT unnest(p_held_by)))
+        EXCEPT SELECT sink FROM outbox WHERE key = p_key);
 END $$;
 
 -- Queues failed deliveries again: those of p_alert, or else the next thousand of one sink. Gives the counts, and the
@@ -37,7 +40,7 @@ BEGIN
         SELECT * INTO i FROM incidents WHERE key = a.key FOR UPDATE;
         v_sinks := CASE
             WHEN a.resolves AND i.worst IS NULL AND i.resolved_by = a.id THEN p_sinks
-            WHEN a.resolves THEN sinks_told_nothing_since_vX(a.id, a.key, a.name, p_sinks)
+            WHEN a.resolves THEN sinks_told_nothing_since_vX(a.id, a.key, a.name, i.held_by, p_sinks)
             WHEN i.held_by[a.severity] = a.id THEN p_sinks
             WHEN i.worst IS NOT NULL AND (p_alert IS NOT NULL OR a.severity = 0) AND a.raised_at > coalesce(i.resolved_at, '-infinity') THEN p_sinks
             ELSE '{}' END;

@@ -26,7 +26,8 @@ WHEN (OLD.repeats IS NOT NULL AND OLD.held_by IS DISTINCT FROM NEW.held_by) EXEC
 -- Version 1 raises without setting repeated_at, and leaves the columns above as an earlier episode had them.
 CREATE FUNCTION forget_episode() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    UPDATE incidents SET (since, severity, count, repeated_at, lasts, ends_at, told, check_at) = (NULL, NULL, NULL, NULL, NULL, NULL, NULL, now())
+    UPDATE incidents SET (severity, count, repeated_at, lasts, ends_at, told) = (NULL, NULL, NULL, NULL, NULL, NULL), check_at = now(),
+        since = CASE WHEN OLD.worst IS NOT NULL AND OLD.check_at IS NOT NULL THEN since END
     WHERE key = NEW.key;
     RETURN NULL;
 END $$;
