@@ -209,6 +209,8 @@ async fn retention_cuts_no_window_and_bookkeeping_drains_away() {
     let back = "- interval '6 days'";
     world.sql(&format!("UPDATE alerts SET raised_at = raised_at {back}, window_until = window_until {back}")).await;
     world.sql(&format!("UPDATE incidents SET raised_at = raised_at {back}, until[2] = until[2] {back}")).await;
+    // Pruning passes over rows that are locked.
+    until("they have lapsed", async || world.count("incidents WHERE check_at IS NOT NULL").await == 1).await;
     soloist.send(Prune).await.unwrap();
     for (table, rows) in [("alerts", 1), ("incidents", 1), ("deliveries", 1), ("outbox", 0)] {
         assert_eq!(world.count(table).await, rows, "{table}");

@@ -227,7 +227,7 @@ async fn a_late_copy_that_goes_out_without_postgres_is_resolved_again() {
     let (world, sink) = (World::new(), Far::start());
     let link = Proxy::before(&world.database_url).await;
     let a = world.replica(&(link.database(&world.database_url) + &sink.sink("ops"))).await;
-    let (start, firing) = (Some(from_now(-60_000)), Some(from_now(240_000)));
+    let (start, firing) = ("2020-01-01T00:00:00.0000009Z".parse().ok(), Some(from_now(240_000)));
     post(&a, "X", start, firing).await;
     post(&a, "X", start, Some(from_now(-1000))).await;
     until("both are delivered", async || sink.taken("X").len() == 2 && world.count("outbox").await == 0).await;

@@ -29,6 +29,12 @@ fn window_of(name: &AlertName, settings: &AlertSettings) -> Period {
     }
 }
 
+/// In whole microseconds, since PostgreSQL would round one that comes as text, and get another cut short.
+fn storable(time: Timestamp) -> Timestamp {
+    let time = time.clamp(Timestamp::UNIX_EPOCH, LATEST_END);
+    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
+}
+
 fn texts(labels: &Labels) -> impl Iterator<Item = &String> {
     labels.iter().flat_map(|(name, value)| [name, value])
 }
@@ -105,13 +111,13 @@ impl NewAlert {
             key: digest(&[raise.name.as_str(), subject.as_str()]),
             window,
             lasts: window,
-            ends_at: raise.ends_at.map(|end| end.clamp(Timestamp::UNIX_EPOCH, LATEST_END)),
+            ends_at: raise.ends_at.map(storable),
             message: mask.apply(raise.message.as_deref().unwrap_or_default()).into_owned(),
             name: raise.name,
             subject,
             severity: raise.severity,
             labels: raise.labels,
-            started_at: raise.started_at.map(|start| start.max(Timestamp::UNIX_EPOCH)),
+            started_at: raise.started_at.map(storable),
         }
     }
 

@@ -159,6 +159,7 @@ impl Batch for FindWindows {
 /// Records an alert that went out without PostgreSQL. Tells whether a resolve has come since.
 pub(crate) async fn record_delivered(db: &Db, unrecorded: &Unrecorded, sinks: &Sinks) -> Stored<bool> {
     let (age, mut alert) = (unrecorded.raised.elapsed(), unrecorded.alert.json(sinks.iter(), unrecorded.silence));
+    let raised = db.clock().known().and_then(|now| now.checked_sub(age).ok());
     alert["seconds"] = json!(unrecorded.alert.window.saturating_sub(age).max(Duration::from_millis(1)).as_secs_f64());
     alert["reached"] = unrecorded
         .sinks
@@ -167,5 +168,5 @@ pub(crate) async fn record_delivered(db: &Db, unrecorded: &Unrecorded, sinks: &S
         .collect();
     let delivered = unrecorded.sinks.iter().filter(|progress| progress.is_delivered.load(Relaxed));
     let delivered: Vec<&str> = delivered.map(|progress| progress.sink.as_str()).collect();
-    call!(db, record_delivered(alert, delivered, age: age.as_secs_f64(), resolve: Uuid::now_v7())).one()
+    call!(db, record_delivered(alert, delivered, age: age.as_secs_f64(), raised, resolve: Uuid::now_v7())).one()
 }

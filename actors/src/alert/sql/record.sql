@@ -162,12 +162,13 @@ END $$;
 -- Puts an alert on record that p_delivered received p_age seconds ago, while PostgreSQL was away.
 -- If a resolve has come since, or it was a late copy,
 -- announces that too, as p_resolve, and gives true.
-CREATE FUNCTION record_delivered_vX(p_alert jsonb, p_delivered text[], p_age float8, p_resolve uuid) RETURNS json
+CREATE FUNCTION record_delivered_vX(p_alert jsonb, p_delivered text[], p_age float8, p_raised timestamptz, p_resolve uuid) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
     v_id uuid := p_alert ->> 'id';
     v_key uuid := p_alert ->> 'key';
-    v_raised timestamptz := now() - make_interval(secs => p_age);
+    -- The age alone gives too late a time, by as long as this call was on its way.
+    v_raised timestamptz := least(p_raised, now() - make_interval(secs => p_age));
     v_severity smallint := p_alert ->> 'severity';
     v_start timestamptz := p_alert ->> 'start';
     v_before incidents;
