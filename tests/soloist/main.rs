@@ -37,6 +37,7 @@ mod restarts;
 mod retries;
 mod rolling;
 mod run;
+mod runners;
 mod scripts;
 mod secrets;
 mod senders;
