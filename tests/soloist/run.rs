@@ -264,13 +264,14 @@ async fn a_signal_a_cancel_or_the_timeout_stops_the_command_and_frees_the_app_at
 async fn a_stopped_script_takes_no_further_step_and_has_not_succeeded_whatever_it_exits_with() {
     let world = World::new();
     let a = world.replica("").await;
-    let step = "echo begun; sleep 600 </dev/null; echo switch";
+    // The step itself says that it has begun: one that starts after the signal counts as clean-up, and gets the grace.
+    let step = "sh -c 'echo begun; exec sleep 600' </dev/null; echo switch";
     for script in [
         format!("set -e; trap 'exit 0' TERM; {step}"),
         format!("seq 3 | while read -r host; do {step}; done"),
         format!("(seq 3; sleep 600) | while read -r host; do {step}; done"),
         format!("while read -r host; do {step}; done < <(seq 3; sleep 600)"),
-        "(trap 'sleep 3; exit' TERM; seq 9; sleep 600 & wait) | while read -r n; do \
+        "(trap 'sleep 3; exit' TERM; sleep 600 & seq 9; wait) | while read -r n; do \
              if [ $n = 1 ]; then echo begun; sleep 1; else sleep 1; echo switch; fi; done"
             .into(),
     ] {
@@ -289,7 +290,8 @@ async fn a_clean_up_outlives_the_loop_that_it_feeds_and_a_waiter_its_first_watch
     let world = World::new();
     let a = world.replica(COMMAND).await;
     let holder = a.run("shop", "gate").await;
-    let script = "(trap 'for n in 1 2 3 4 5; do echo $n; sleep 0.2; done; touch cleaned; exit' TERM; touch armed; sleep 600 & wait) \
+    let script = "(trap 'for n in 1 2 3 4 5; do echo $n; sleep 0.2; done; touch cleaned; exit' TERM; \
+                  sh -c 'touch armed; exec sleep 600' & wait) \
                   | while read -r line; do sleep 0.3; done";
     let run = a.cli_command(&["run", "shop", "--queue", "--grace=10m", "--", "bash", "-c", script]);
     let (mut caller, deployment) = spawn(&world, &a, run).await;
