@@ -13,7 +13,7 @@ use actix::{
 use tokio::{sync::oneshot, task::JoinSet, time::Instant};
 use uuid::Uuid;
 
-use super::{Backlog, Finding, Memory, NewAlert, RaiseOutcome, Raiser, Unrecorded, Window, WindowKey, sql};
+use super::{Backlog, Finding, Memory, NewAlert, RaiseOutcome, Raiser, Unrecorded, WindowKey, sql};
 use crate::{
     delivery::{Sinks, WindowsEnded},
     runtime::{POLL, Periodic, Ticker, takes_ticks},
@@ -195,15 +195,15 @@ impl Handler<ClaimInMemory> for AlertActor {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct CountDuplicate(pub Window);
+pub(super) struct CountDuplicate {
+    pub holder: Uuid,
+}
 
 impl Handler<CountDuplicate> for AlertActor {
     type Result = ();
 
-    fn handle(&mut self, CountDuplicate(window): CountDuplicate, _: &mut Context<Self>) {
-        if !window.is_counted {
-            self.count(window.holder, sql::Duplicates { count: 1, latest: self.raiser.db.clock().now() });
-        }
+    fn handle(&mut self, CountDuplicate { holder }: CountDuplicate, _: &mut Context<Self>) {
+        self.count(holder, sql::Duplicates { count: 1, latest: self.raiser.db.clock().now() });
     }
 }
 

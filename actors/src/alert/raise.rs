@@ -93,16 +93,16 @@ impl Raiser {
                     return Ok(RaiseOutcome::Accepted { id: alert.id });
                 }
                 Step::Withhold => return Ok(RaiseOutcome::Silenced),
-                Step::Suppress(Some(window @ Window { is_silenced: true, .. })) => {
-                    self.actor.do_send(CountDuplicate(window));
-                    return Ok(RaiseOutcome::Silenced);
-                }
-                Step::Suppress(window) => {
-                    if let Some(window @ Window { rest, .. }) = window {
-                        let in_redis = (redis_claim == Some(true)).then_some(Holding::UnlessForgotten);
-                        self.hold(window_key.filter(|_| !is_remembered), rest, in_redis);
-                        self.actor.do_send(CountDuplicate(window));
+                Step::Suppress(None) => return Ok(RaiseOutcome::Duplicate),
+                Step::Suppress(Some(Window { holder, rest, is_counted, is_silenced })) => {
+                    if !is_counted {
+                        self.actor.do_send(CountDuplicate { holder });
                     }
+                    if is_silenced {
+                        return Ok(RaiseOutcome::Silenced);
+                    }
+                    let in_redis = (redis_claim == Some(true)).then_some(Holding::UnlessForgotten);
+                    self.hold(window_key.filter(|_| !is_remembered), rest, in_redis);
                     return Ok(RaiseOutcome::Duplicate);
                 }
                 Step::Refuse(error) => {

@@ -160,8 +160,7 @@ BEGIN
 END $$;
 
 -- Puts an alert on record that p_delivered received p_age seconds ago, while PostgreSQL was away.
--- If a resolve has come since, or it was a late copy,
--- announces that too, as p_resolve, and gives true.
+-- If a resolve has come since, or it was a late copy, announces that too, as p_resolve, and gives true.
 CREATE FUNCTION record_delivered_vX(p_alert jsonb, p_delivered text[], p_age float8, p_raised timestamptz, p_resolve uuid) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
